@@ -1,0 +1,1 @@
+"""CUDA text: printing it, and compiling it with NVRTC."""

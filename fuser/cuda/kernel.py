@@ -1,0 +1,41 @@
+"""A printed kernel and how to launch it: plain data, all that a back end needs."""
+
+from dataclasses import dataclass
+
+from fuser.ir.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One `extern "C"` entry. Grids and blocks are one-dimensional, and all shared memory is dynamic."""
+
+    name: str
+    blocks: int
+    threads: int
+    """A multiple of 32."""
+    shared_bytes: int = 0
+    cluster: int = 1
+    """Also compiled into the entry, by `CLUSTER(n)`."""
+    cooperative: bool = False
+
+
+@dataclass(frozen=True)
+class Pointer:
+    name: str
+    dtype: DType
+    written: bool = False
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Every launch takes the same arguments: pointers, then scratch arrays, then scalars, then sizes."""
+
+    source: str
+    """Without the prelude, which each back end puts in front."""
+    launches: tuple[Launch, ...]
+    pointers: tuple[Pointer, ...]
+    scratch: tuple[int, ...] = ()
+    """Bytes of each array that only this kernel's launches use. They start uninitialised."""
+    scalars: tuple[DType, ...] = ()
+    sizes: tuple[int, ...] = ()
+    """Values of the sizes left out of `source`, passed as 64-bit integers."""

@@ -1,0 +1,26 @@
+"""What the compiler knows about the machine that a kernel will run on."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    capability: int
+    """90 for sm_90."""
+    processors: int
+    shared_per_block: int
+    """Bytes, with the kernel opted in to the largest size."""
+    shared_per_processor: int
+    l2_bytes: int
+    max_cluster: int = 1
+    """Blocks in a thread-block cluster; 1 where there are none."""
+    threads_per_processor: int = 2048
+    registers_per_processor: int = 65536
+    max_threads: int = 1024
+
+
+H100 = Device("NVIDIA H100 80GB HBM3", 90, 132, 232_448, 233_472, 50 * 2**20, max_cluster=16)
+A100 = Device("NVIDIA A100-SXM4-80GB", 80, 108, 166_912, 167_936, 40 * 2**20)
+EMULATOR = Device("emulator", 90, 4, 232_448, 233_472, 2**20, max_cluster=16)
+"""Few processors, so that small shapes reach the strategies of large ones."""

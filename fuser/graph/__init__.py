@@ -1,0 +1,1 @@
+"""Tensors defined by index formulas, and their grouping into kernels."""

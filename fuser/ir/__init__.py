@@ -1,0 +1,1 @@
+"""Scalar expressions, shared by the graph and the loops."""

@@ -1,0 +1,214 @@
+"""Expression nodes. They are interned, so equal expressions are one object and `is` compares them.
+
+Build them with `fuser.ir.index` and `fuser.ir.scalar`, or with the operators, which simplify as they go.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, Protocol, TypeVar
+
+from fuser.ir.dtypes import INDEX, DType
+
+T = TypeVar("T")
+
+_interned: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+_interning = threading.RLock()
+_serials = itertools.count()
+_NO_VARS: frozenset[Var] = frozenset()
+
+
+def intern(key: Hashable, make: Callable[[], T]) -> T:
+    """The one live object for `key`."""
+    found = _interned.get(key)
+    if found is None:
+        with _interning:
+            found = _interned.setdefault(key, make())
+    return found
+
+
+class Source(Protocol):
+    """What a `Load` reads: a tensor of the graph or a buffer of a nest."""
+
+    @property
+    def dtype(self) -> DType: ...
+
+
+class Expr:
+    """`lo` and `hi` bound an index, both ends included. `free` holds the variables that it depends on."""
+
+    __slots__ = ("__weakref__", "args", "dtype", "free", "hi", "lo", "serial")
+
+    def __init__(self, dtype: DType, args: tuple[Expr, ...] = (), lo: int = 0, hi: int = 0) -> None:
+        self.dtype, self.args, self.lo, self.hi, self.serial = dtype, args, lo, hi, next(_serials)
+        free = _NO_VARS
+        for arg in args:
+            if not arg.free <= free:
+                free = free | arg.free if free else arg.free
+        self.free: frozenset[Var] = free
+
+    def __add__(self, other: Operand) -> Expr:
+        return scalar.op("add", self, other)
+
+    def __radd__(self, other: Operand) -> Expr:
+        return scalar.op("add", other, self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return scalar.op("subtract", self, other)
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return scalar.op("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return scalar.op("multiply", self, other)
+
+    def __rmul__(self, other: Operand) -> Expr:
+        return scalar.op("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return scalar.op("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return scalar.op("divide", other, self)
+
+    def __floordiv__(self, other: Operand) -> Expr:
+        return scalar.op("floor_divide", self, other)
+
+    def __mod__(self, other: Operand) -> Expr:
+        return scalar.op("remainder", self, other)
+
+    def __neg__(self) -> Expr:
+        return scalar.op("negative", self)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return scalar.op("less", self, other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return scalar.op("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return scalar.op("greater", self, other)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return scalar.op("greater_equal", self, other)
+
+    def __and__(self, other: Operand) -> Expr:
+        return scalar.op("bitwise_and", self, other)
+
+    def __or__(self, other: Operand) -> Expr:
+        return scalar.op("bitwise_or", self, other)
+
+    def __invert__(self) -> Expr:
+        return scalar.op("invert", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("an expression has no truth value until the kernel runs; select with `where`")
+
+    def __repr__(self) -> str:
+        from fuser.ir.text import show
+
+        return show(self)
+
+
+Operand = Expr | int | float
+
+
+class Const(Expr):
+    """`value` is a Python number that `dtype` holds exactly."""
+
+    __slots__ = ("value",)
+    __match_args__ = ("value",)
+
+    def __init__(self, value: Any, dtype: DType) -> None:
+        bound = value if dtype is INDEX else 0
+        super().__init__(dtype, (), bound, bound)
+        self.value = value
+
+
+class Var(Expr):
+    """A loop variable, a run-time size, or a number passed to the kernel. Each is distinct, whatever its name."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str, dtype: DType = INDEX, lo: int = 0, hi: int = 0) -> None:
+        super().__init__(dtype, (), lo, hi)
+        self.name, self.free = name, frozenset((self,))
+
+
+class Op(Expr):
+    """A row of `fuser.ir.ops.OPS`, `cast` or `where`."""
+
+    __slots__ = ("name",)
+    __match_args__ = ("name", "args")
+
+    def __init__(self, name: str, args: tuple[Expr, ...], dtype: DType, lo: int = 0, hi: int = 0) -> None:
+        super().__init__(dtype, args, lo, hi)
+        self.name = name
+
+
+class Affine(Expr):
+    """The index Σ factors[n]·args[n] + offset, larger factors first."""
+
+    __slots__ = ("factors", "offset")
+
+    def __init__(self, args: tuple[Expr, ...], factors: tuple[int, ...], offset: int) -> None:
+        lo = hi = offset
+        for arg, factor in zip(args, factors, strict=True):
+            lo += factor * (arg.lo if factor > 0 else arg.hi)
+            hi += factor * (arg.hi if factor > 0 else arg.lo)
+        super().__init__(INDEX, args, lo, hi)
+        self.factors, self.offset = factors, offset
+
+
+class Load(Expr):
+    """`source[args]`. Outside the source's shape it touches no memory, and its value is unspecified."""
+
+    __slots__ = ("source",)
+    __match_args__ = ("source", "args")
+
+    def __init__(self, source: Source, indices: tuple[Expr, ...]) -> None:
+        super().__init__(source.dtype, indices)
+        self.source: Any = source
+
+
+def node(name: str, args: tuple[Expr, ...], dtype: DType, lo: int = 0, hi: int = 0) -> Op:
+    """An `Op` exactly as given."""
+    return intern((name, args, dtype), lambda: Op(name, args, dtype, lo, hi))
+
+
+def load(source: Source, indices: Iterable[Expr]) -> Load:
+    at = tuple(indices)
+    return intern((source, at), lambda: Load(source, at))
+
+
+def ordered(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """Each node of an acyclic graph once, after its children, at any depth."""
+    seen: set[T] = set()
+    path: list[T] = []
+    pending = [iter(roots)]
+    while pending:
+        for item in pending[-1]:
+            if item not in seen:
+                seen.add(item)
+                path.append(item)
+                pending.append(iter(children(item)))
+                break
+        else:
+            pending.pop()
+            if path:
+                yield path.pop()
+
+
+def walk(*roots: Expr) -> Iterator[Expr]:
+    """Each subexpression once, operands first."""
+    return ordered(roots, lambda e: e.args)
+
+
+def loads(*roots: Expr) -> list[Load]:
+    return [e for e in walk(*roots) if type(e) is Load]
+
+
+from fuser.ir import scalar  # noqa: E402  (the operators above build through it)

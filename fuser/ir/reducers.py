@@ -1,0 +1,132 @@
+"""The reducers, one row each: identity, how one element enters, and how two partial results merge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fuser.ir.dtypes import BOOL, INT64, DType, kind
+from fuser.ir.expr import Expr
+from fuser.ir.scalar import const, op, where
+
+State = tuple[Expr, ...]
+Fold = Callable[[str, Expr], Expr]
+"""Reduces a value over the current chunk with a simple reducer, and gives the result."""
+
+
+@dataclass(frozen=True)
+class Reducer:
+    name: str
+    identity: Callable[..., State]
+    """From the dtypes of the state."""
+    merge: Callable[[State, State], State]
+    lift: Callable[[State], State] = lambda values: values
+    """The state of one element."""
+    step: Callable[[State, State], State] | None = None
+    """A cheaper `merge`, for a second state that comes after the first."""
+    chunk: Callable[[Fold, Expr], State] | None = None
+    """The state of a few elements, from passes over them that cost less than merging one at a time."""
+    positional: bool = False
+    """The state is a value and its position."""
+    symmetric: bool = True
+    """Whether `merge` gives the same bits in either order."""
+    rounds: bool = False
+    """Whether floating-point error grows with the length of a serial chain of merges."""
+
+
+def _extreme(dtype: DType, highest: bool) -> Expr:
+    if kind(dtype) == "f":
+        return const(np.inf if highest else -np.inf, dtype)
+    if dtype == BOOL:
+        return const(highest, dtype)
+    return const(np.iinfo(dtype).max if highest else np.iinfo(dtype).min, dtype)
+
+
+def _simple(name: str, start: Callable[[DType], Expr], rounds: bool = False) -> Reducer:
+    return Reducer(name, lambda dtype: (start(dtype),), lambda a, b: (op(name, a[0], b[0]),), rounds=rounds)
+
+
+def _skipping_nan(name: str, highest: bool) -> Reducer:
+    return _simple(name, lambda dtype: const(np.nan, dtype) if kind(dtype) == "f" else _extreme(dtype, highest))
+
+
+def _positional(name: str, beats: str, holds: str) -> Reducer:
+    """The first NaN wins, or else the first extreme value."""
+
+    def identity(dtype: DType, position: DType = INT64) -> State:
+        return _extreme(dtype, beats == "less"), _extreme(position, highest=True)
+
+    def wins(a: Expr, b: Expr) -> Expr:
+        return ~op(holds, a, b) & op("equal", a, a) if kind(a.dtype) == "f" else op(beats, b, a)
+
+    def merge(a: State, b: State) -> State:
+        second = wins(a[0], b[0]) | (~wins(b[0], a[0]) & (b[1] < a[1]))
+        return where(second, b[0], a[0]), where(second, b[1], a[1])
+
+    return Reducer(name, identity, merge, positional=True)
+
+
+def _merge_moments(a: State, b: State) -> State:
+    """Chan's update of (count, mean, sum of squared deviations). Infinities reach the mean as in a plain sum."""
+    count, gap = a[0] + b[0], b[1] - a[1]
+    inverse = op("rough_reciprocal", op("maximum", count, 1))
+    share = where(a[0] > 0, b[0] * inverse, 1)
+    mean = where(op("absolute", gap) < np.inf, a[1] + gap * share, a[1] * (a[0] * inverse) + b[1] * share)
+    between = where(a[0] * b[0] > 0, (gap * share) * (gap * a[0]), 0)
+    return count, mean, a[2] + b[2] + between
+
+
+def _chunk_moments(fold: Fold, x: Expr) -> State:
+    count = fold("add", const(1, x.dtype))
+    mean = fold("add", x) / op("maximum", count, 1)
+    return count, mean, fold("add", op("square", x - mean))
+
+
+def _exponentials(exp: str) -> Reducer:
+    """(m, Σ exp(x − m)) with m the maximum. Elements of -inf add nothing, even while m is -inf."""
+
+    def shifted(x: Expr, top: Expr) -> Expr:
+        return op(exp, x - op("maximum", top, float(np.finfo(x.dtype).min)))
+
+    def merge(a: State, b: State) -> State:
+        first, top = a[0] >= b[0], op("maximum", a[0], b[0])
+        return top, where(first, a[1], b[1]) + where(first, b[1], a[1]) * shifted(where(first, b[0], a[0]), top)
+
+    def chunk(fold: Fold, x: Expr) -> State:
+        top = fold("maximum", x)
+        return top, fold("add", shifted(x, top))
+
+    def identity(dtype: DType, _: DType) -> State:
+        return const(-np.inf, dtype), const(0, dtype)
+
+    return Reducer(f"max_{exp}_sum", identity, merge, lambda v: (v[0], shifted(v[0], v[0])), chunk=chunk, rounds=True)
+
+
+REDUCERS: dict[str, Reducer] = {
+    reducer.name: reducer
+    for reducer in (
+        _simple("add", lambda dtype: const(0, dtype), rounds=True),
+        _simple("multiply", lambda dtype: const(1, dtype)),
+        _simple("maximum", lambda dtype: _extreme(dtype, highest=False)),
+        _simple("minimum", lambda dtype: _extreme(dtype, highest=True)),
+        _skipping_nan("fmax", highest=False),
+        _skipping_nan("fmin", highest=True),
+        _simple("bitwise_and", lambda dtype: const(-1, dtype)),
+        *(_simple(name, lambda dtype: const(0, dtype)) for name in ("bitwise_or", "bitwise_xor", "gcd")),
+        _simple("hypot", lambda dtype: const(0, dtype), rounds=True),
+        *(_simple(name, lambda dtype: const(-np.inf, dtype), rounds=True) for name in ("logaddexp", "logaddexp2")),
+        _positional("argmax", "greater", "greater_equal"),
+        _positional("argmin", "less", "less_equal"),
+        Reducer(
+            "moments",
+            lambda *dtypes: tuple(const(0, dtype) for dtype in dtypes),
+            _merge_moments,
+            lambda v: (const(1, v[0].dtype), v[0], v[0] - v[0]),
+            chunk=_chunk_moments,
+            symmetric=False,
+            rounds=True,
+        ),
+        _exponentials("exp"),
+        _exponentials("rough_exp"),
+    )
+}
