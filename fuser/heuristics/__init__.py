@@ -1,0 +1,1 @@
+"""Where a kernel's parameters come from when nobody pins them."""
