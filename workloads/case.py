@@ -1,0 +1,138 @@
+"""A workload is a NumPy program with a rule for its arguments. A case is a workload at one shape and dtype."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fuser.errors import FuserError
+from fuser.graph.nodes import Shape
+from fuser.ir.dtypes import BY_NAME, C_TYPES, FLOAT32, DType, kind
+from workloads.inputs import Array
+
+Inputs = Callable[[Shape, DType], Sequence[Array | float]]
+
+
+class WorkloadError(FuserError):
+    """There is no such workload, or it does not take this shape or dtype."""
+
+
+def arrays(count: int) -> Inputs:
+    """So many arrays of the case's own shape and dtype."""
+    return lambda shape, dtype: [Array(shape, dtype)] * count
+
+
+def shape_text(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    family: str
+    program: Callable[..., Any]
+    small: Shape
+    """An awkward shape that the emulator runs in moments."""
+    options: Mapping[str, int | Shape | None] = field(default_factory=dict)
+    """Keyword arguments of the program: axes, which become part of the label."""
+    inputs: Inputs = field(default=arrays(1))
+    dtype: DType = FLOAT32
+    """The usual one."""
+    ranks: range = range(1, 33)
+    kinds: str = "f"
+    """NumPy's letters for the kinds of dtype that it takes."""
+    reads: Callable[[Shape, DType], int] | None = None
+    """The bytes that must be read, where that is not all of every argument."""
+
+    @property
+    def suffix(self) -> str:
+        return "".join(
+            "-all" if axes is None else "-ax" + "".join(map(str, np.atleast_1d(axes))) for axes in self.options.values()
+        )
+
+    @property
+    def label(self) -> str:
+        """The program and its options: `softmax-ax1`."""
+        return self.program.__name__ + self.suffix
+
+    @functools.cached_property
+    def function(self) -> Callable[..., Any]:
+        """The program with its options bound."""
+        program, options = self.program, dict(self.options)
+        if not options:
+            return program
+
+        def bound(*args: Any) -> Any:
+            return program(*args, **options)
+
+        bound.__name__ = bound.__qualname__ = program.__name__
+        return bound
+
+    def case(self, shape: Sequence[int] | None = None, dtype: DType | str | None = None) -> Case:
+        """The small shape and the usual dtype, unless others are given."""
+        sizes = self.small if shape is None else tuple(map(int, shape))
+        element = self.dtype if dtype is None else BY_NAME.get(str(dtype))
+        if element is None or element not in C_TYPES or kind(element) not in self.kinds:
+            known = ", ".join(other.name for other in C_TYPES if kind(other) in self.kinds)
+            raise WorkloadError(f"{self.label} does not take the dtype {dtype}; use one of {known}")
+        if need := self._lack(sizes):
+            raise WorkloadError(f"{self.label} needs {need}, such as {shape_text(self.small)}, not {shape_text(sizes)}")
+        return Case(self, sizes, element, self.family)
+
+    def _lack(self, shape: Shape) -> str | None:
+        axes = [int(axis) for value in self.options.values() if value is not None for axis in np.atleast_1d(value)]
+        least, most = max([self.ranks[0], *(axis + 1 for axis in axes)]), self.ranks[-1]
+        if not least <= len(shape) <= most:
+            return f"a shape of {least if least == most else f'{least} to {most}'} dimensions"
+        return "sizes of 0 or more" if min(shape) < 0 else None
+
+
+@dataclass(frozen=True)
+class Case:
+    definition: Workload
+    shape: Shape
+    dtype: DType
+    family: str = field(compare=False)
+    hard: bool = field(default=False, compare=False)
+    """No other compiler comes within 1.3 times the copy floor on an H100."""
+
+    @property
+    def workload(self) -> str:
+        return self.definition.label
+
+    @property
+    def name(self) -> str:
+        """`softmax-8192x8192-float32-ax1`"""
+        return f"{self.definition.program.__name__}-{shape_text(self.shape)}-{self.dtype.name}{self.definition.suffix}"
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return self.definition.function
+
+    @property
+    def inputs(self) -> Sequence[Array | float]:
+        return self.definition.inputs(self.shape, self.dtype)
+
+    def arguments(self, seed: int = 0) -> tuple[Any, ...]:
+        return tuple(x.generate(seed, place) if isinstance(x, Array) else x for place, x in enumerate(self.inputs))
+
+    @property
+    def read_bytes(self) -> int:
+        if self.definition.reads:
+            return self.definition.reads(self.shape, self.dtype)
+        return sum(x.nbytes for x in self.inputs if isinstance(x, Array))
+
+    def __repr__(self) -> str:
+        return f"Case({self.name})"
+
+
+def rank(dimensions: int) -> range:
+    return range(dimensions, dimensions + 1)
+
+
+def with_rows(count: int, weights: int) -> Inputs:
+    """`count` full arrays, then `weights` arrays as long as a row."""
+    return lambda shape, dtype: [Array(shape, dtype)] * count + [Array(shape[-1:], dtype)] * weights
