@@ -1,0 +1,207 @@
+"""The calls into the CUDA driver: a GPU's description, modules, launches and copies."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from fuser.cuda.kernel import Kernel, Launch
+from fuser.device import Device
+from fuser.errors import DeviceError, ScheduleError
+
+_SHARED_WITHOUT_ASKING = 48 * 1024
+_PORTABLE_CLUSTER = 8
+_SMALL_COPY = 4096
+_SLOT = 8
+"""Bytes set aside for each argument of a launch."""
+
+
+def call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
+    """The result of a driver function that has at most one."""
+    status, *results = function(*arguments)
+    if status:
+        raise _failure(function.__name__, status)
+    return results[0] if results else None
+
+
+def _failure(what: str, status: Any) -> DeviceError:
+    _, text = cu.cuGetErrorString(status)
+    return DeviceError(f"{what} failed with {status.name}: {(text or b'no description').decode()}")
+
+
+def start() -> int:
+    """Starts the driver, and counts the GPUs."""
+    call(cu.cuInit, 0)
+    return call(cu.cuDeviceGetCount)
+
+
+def version() -> int:
+    """The newest CUDA that the driver runs: 13000 for 13.0."""
+    return call(cu.cuDriverGetVersion)
+
+
+def describe(number: int) -> Device:
+    handle = call(cu.cuDeviceGet, number)
+
+    def ask(name: str) -> int:
+        return call(cu.cuDeviceGetAttribute, getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), handle)
+
+    capability = 10 * ask("COMPUTE_CAPABILITY_MAJOR") + ask("COMPUTE_CAPABILITY_MINOR")
+    return Device(
+        name=call(cu.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode(),
+        capability=capability,
+        processors=ask("MULTIPROCESSOR_COUNT"),
+        shared_per_block=ask("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        shared_per_processor=ask("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
+        l2_bytes=ask("L2_CACHE_SIZE"),
+        max_cluster=1 if not ask("CLUSTER_LAUNCH") else 16 if capability == 90 else _PORTABLE_CLUSTER,
+        threads_per_processor=ask("MAX_THREADS_PER_MULTIPROCESSOR"),
+        registers_per_processor=ask("MAX_REGISTERS_PER_MULTIPROCESSOR"),
+        max_threads=ask("MAX_THREADS_PER_BLOCK"),
+    )
+
+
+class Context:
+    """A GPU's primary context, the one that CuPy, PyTorch and JAX use."""
+
+    def __init__(self, number: int) -> None:
+        self.device = describe(number)
+        self.handle = call(cu.cuDevicePrimaryCtxRetain, call(cu.cuDeviceGet, number))
+
+    @contextmanager
+    def pushed(self) -> Iterator[None]:
+        call(cu.cuCtxPushCurrent, self.handle)
+        try:
+            yield
+        finally:
+            cu.cuCtxPopCurrent()
+
+    def write(self, target: int, source: int, size: int, stream: int) -> None:
+        if size <= _SMALL_COPY:  # the driver takes pageable memory at once, so there is nothing to wait for
+            self._copy(cu.cuMemcpyHtoDAsync, target, ctypes.string_at(source, size), size, stream)
+        else:
+            self._copy(cu.cuMemcpyHtoDAsync, target, source, size, stream)
+            self.wait(stream)
+
+    def read(self, target: int, source: int, size: int, stream: int) -> None:
+        self._copy(cu.cuMemcpyDtoHAsync, target, source, size, stream)
+        self.wait(stream)
+
+    def _copy(self, function: Any, target: int, source: int | bytes, size: int, stream: int) -> None:
+        with self.pushed():
+            if call(cu.cuStreamIsCapturing, stream):
+                raise DeviceError(
+                    "this call copies to or from the host, so a CUDA graph cannot capture it; "
+                    "run it once before the capture, with GPU arrays only and no indices to check"
+                )
+            call(function, target, source, size, stream)
+
+    def wait(self, stream: int) -> None:
+        with self.pushed():
+            call(cu.cuStreamSynchronize, stream)
+
+
+class _Module:
+    """A loaded cubin. It is unloaded once neither the cache nor a launcher holds it."""
+
+    def __init__(self, context: Context, image: bytes) -> None:
+        self.handle = call(cu.cuModuleLoadData, image)
+        weakref.finalize(self, _unload, context.handle, self.handle).atexit = False
+
+
+def _unload(context: Any, module: Any) -> None:
+    if not cu.cuCtxPushCurrent(context)[0]:
+        cu.cuCtxSynchronize()
+        cu.cuModuleUnload(module)
+        cu.cuCtxPopCurrent()
+
+
+_load = lru_cache(maxsize=512)(_Module)
+
+
+def _entry(module: _Module, launch: Launch, device: Device) -> Any:
+    """The launch's function, opted in to what it needs, and known to fit the GPU."""
+    function = call(cu.cuModuleGetFunction, module.handle, launch.name.encode())
+    attribute = cu.CUfunction_attribute
+    if launch.shared_bytes > device.shared_per_block:
+        raise _misfit(launch, device, f"a block has at most {device.shared_per_block} bytes of shared memory")
+    if launch.shared_bytes > _SHARED_WITHOUT_ASKING:  # the most, since other launches share this function
+        static = call(cu.cuFuncGetAttribute, attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function)
+        most = device.shared_per_block - static
+        call(cu.cuFuncSetAttribute, function, attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most)
+    if launch.cluster > device.max_cluster:
+        raise _misfit(launch, device, f"a cluster has at most {device.max_cluster} blocks")
+    if launch.cluster > _PORTABLE_CLUSTER:
+        call(cu.cuFuncSetAttribute, function, attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
+    together = launch.blocks if launch.cooperative else launch.cluster
+    if together > 1 and together > (resident := _resident_blocks(function, launch, device)):
+        raise _misfit(launch, device, f"{together} blocks must be resident together, and {resident} can be")
+    return function
+
+
+def _resident_blocks(function: Any, launch: Launch, device: Device) -> int:
+    if launch.cluster == 1:
+        each = call(cu.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, launch.threads, launch.shared_bytes)
+        return each * device.processors
+    cluster = cu.CUlaunchAttribute()
+    cluster.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    size = cluster.value.clusterDim
+    size.x, size.y, size.z = launch.cluster, 1, 1
+    config = cu.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch.blocks, 1, 1
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.threads, 1, 1
+    config.sharedMemBytes, config.attrs, config.numAttrs = launch.shared_bytes, [cluster], 1
+    return call(cu.cuOccupancyMaxActiveClusters, function, config) * launch.cluster
+
+
+def _misfit(launch: Launch, device: Device, reason: str) -> ScheduleError:
+    return ScheduleError(
+        f"{launch.name} ({launch.threads} threads and {launch.shared_bytes} bytes of shared memory a block) "
+        f"does not fit the {device.name}: {reason}; choose fewer or smaller blocks"
+    )
+
+
+class _Arguments(threading.local):
+    """One thread's argument slots for a kernel, and the table of their addresses that the driver takes."""
+
+    def __init__(self, count: int, sizes: Sequence[int], module: _Module, context: Context) -> None:
+        if not int(call(cu.cuCtxGetCurrent)):  # a thread that has not used CUDA yet
+            call(cu.cuCtxSetCurrent, context.handle)
+        self.module = module
+        slots = (ctypes.c_int64 * (count + len(sizes)))(*[0] * count, *sizes)
+        self.table = (ctypes.c_void_p * len(slots))(*(ctypes.addressof(slots) + _SLOT * i for i in range(len(slots))))
+        self.both = memoryview(slots).cast("B"), ctypes.addressof(self.table)
+
+
+def launcher(context: Context, kernel: Kernel, image: bytes) -> Callable[[Sequence[Any], int], None]:
+    """Does all that can be done ahead, so that a launch only packs its operands and calls the driver."""
+    with context.pushed():
+        module = _load(context, image)
+        functions = [_entry(module, launch, context.device) for launch in kernel.launches]
+    starts = []
+    for function, launch in zip(functions, kernel.launches, strict=True):
+        begin, extra = (cu.cuLaunchCooperativeKernel, ()) if launch.cooperative else (cu.cuLaunchKernel, (0,))
+        shape = launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes
+        starts.append((partial(begin, function, *shape), extra, launch.name))
+    formats = ["Q"] * (len(kernel.pointers) + len(kernel.scratch))
+    formats += [f"{dtype.char}{_SLOT - dtype.itemsize}x" for dtype in kernel.scalars]
+    pack = struct.Struct("".join(formats)).pack_into
+    arguments = _Arguments(len(formats), kernel.sizes, module, context)
+
+    def run(operands: Sequence[Any], stream: int) -> None:
+        slots, table = arguments.both
+        pack(slots, 0, *operands)
+        for begin, extra, name in starts:
+            (status,) = begin(stream, table, *extra)
+            if status:
+                raise _failure(f"the launch of {name}", status)
+
+    return run

@@ -1,0 +1,89 @@
+"""A plan, compiled and ready for the arrays of any library."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from fuser.cuda.nvrtc import Binary
+from fuser.graph.nodes import Input, Tensor
+from fuser.plan import Plan
+from fuser.runtime.base import Backend, Run
+from fuser.runtime.binaries import compile_together
+from fuser.runtime.layout import ArrayError, Layout, c_strides
+from fuser.runtime.libraries import LIBRARIES, address, describe, leader
+from fuser.runtime.staging import Staged
+from fuser.runtime.steps import Steps, constants_of, tensors_of
+
+
+class Executable:
+    """`binaries`, if given, has one for each of the plan's kernels."""
+
+    def __init__(self, plan: Plan, backend: Backend, binaries: Sequence[Binary] | None = None) -> None:
+        self.plan = plan
+        self.backend = backend
+        for tensor in (*plan.outputs, *(tensor for step in plan.steps for tensor in tensors_of(step))):
+            backend.admit(tensor.shape)
+        kernels = [step.kernel for step in plan.kernels]
+        self.binaries = compile_together(kernels, backend.name, backend.device) if binaries is None else list(binaries)
+        if len(self.binaries) != len(kernels):
+            raise ValueError(f"the plan has {len(kernels)} kernels, but {len(self.binaries)} binaries were given")
+        self._constants: dict[Tensor, Any] = {tensor: backend.keep(tensor.data) for tensor in constants_of(plan)}
+        self._runners: dict[tuple[Layout, ...], Run] = {}
+
+    def __call__(
+        self, arrays: Sequence[Any], scalars: Sequence[Any] = (), out: Sequence[Any] | None = None
+    ) -> list[Any]:
+        """The outputs, as arrays of the arguments' library. Or `out`, device arrays, once they are written."""
+        if out is not None:
+            self._check_out(out)
+        return self.runner(tuple(map(describe, arrays)))(arrays, scalars, out)
+
+    def runner(self, layouts: tuple[Layout, ...]) -> Run:
+        """The call itself, `run(arrays, scalars, out)`, for a caller who knows that the arrays have these layouts."""
+        if layouts not in self._runners:
+            self._runners[layouts] = self._prepare(layouts)
+        return self._runners[layouts]
+
+    def _check_out(self, out: Sequence[Any]) -> None:
+        wanted = [(t.dtype, t.shape, c_strides(t.shape), 0, self.backend.gpu, False) for t in self.plan.outputs]
+        if [describe(array)[1:] for array in out] != wanted:
+            raise ArrayError(f"out must be contiguous device arrays like {self.plan.outputs}; use Backend.empty")
+
+    def _prepare(self, layouts: tuple[Layout, ...]) -> Run:
+        backend, memory = self.backend, self.backend.memory
+        first = leader(layouts)
+        if first is not None and (gpu := layouts[first].gpu) is not None:
+            backend.check_reach(layouts[first])
+            memory = LIBRARIES[layouts[first].library].memory(gpu)
+        updates = [view for view, _ in self.plan.program.updates]
+        for view in updates:
+            _check_update(view, layouts[view.argument])
+        steps = Steps(self.plan, backend, self.binaries, self._constants, layouts)
+        if first is not None and any(layout.gpu is None or layout.library == "jax" for layout in layouts):
+            mixed = steps.runner(
+                memory._replace(address=address)
+            )  # uploads are arrays of `xp`, whatever the others are
+            run: Run = Staged(mixed, backend, memory, layouts, first, updates)
+        else:
+            run = steps.runner(memory)
+        return backend.confined(_noting_changes(run, updates, layouts) if updates else run)
+
+
+def _check_update(view: Input, layout: Layout) -> None:
+    if layout.library == "jax":
+        raise ArrayError("JAX arrays never change, but the function writes to one; return the new value instead")
+    if view.size and any(size > 1 and not stride for size, stride in zip(view.shape, view.strides, strict=True)):
+        raise ValueError("assignment destination is read-only: it is broadcast, so write to a copy")
+
+
+def _noting_changes(run: Run, updates: Sequence[Input], layouts: Sequence[Layout]) -> Run:
+    updated = {view.argument: LIBRARIES[layouts[view.argument].library] for view in updates}
+
+    def run_and_note(arrays: Sequence[Any], scalars: Sequence[Any], out: Sequence[Any] | None) -> list[Any]:
+        outputs = run(arrays, scalars, out)
+        for number, library in updated.items():
+            library.changed(arrays[number])
+        return outputs
+
+    return run_and_note
