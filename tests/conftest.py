@@ -5,9 +5,9 @@ import pytest
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
-        from fuser.runtime import backend
+        from fuser.runtime import has_gpu
 
-        if backend().name != "cuda":
+        if not has_gpu():
             pytest.skip("needs an NVIDIA GPU")
 
 
