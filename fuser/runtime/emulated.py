@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,6 @@ from fuser.runtime import host
 from fuser.runtime.base import Action, Backend, Bounds
 from fuser.runtime.libraries import Memory
 
-_load = lru_cache(maxsize=256)(emulator.load)
-
 
 class EmulatorBackend(Backend):
     name = "emulator"
@@ -34,7 +32,7 @@ class EmulatorBackend(Backend):
         return {"numpy": np.__version__}
 
     def launcher(self, kernel: Kernel, binary: Binary, bounds: Sequence[Bounds]) -> Action:
-        handle = _load(binary.image)
+        handle = emulator.load(binary.image)
         first_scalar = len(bounds) + len(kernel.scratch)  # the emulator makes scratch arrays of its own
 
         def launch(operands: Sequence[Any], stream: int) -> None:

@@ -24,6 +24,11 @@ from fuser.runtime.libraries import LIBRARIES
 _CUBLAS_DISALLOW_REDUCED_PRECISION_REDUCTION = 16
 
 
+class _BorrowedStream(cupy.cuda.Stream):
+    def __del__(self) -> None:
+        """The stream belongs to another library, so CuPy must not destroy it."""
+
+
 class CudaBackend(Backend):
     name = "cuda"
     xp = cupy
@@ -67,13 +72,18 @@ class CudaBackend(Backend):
         self._context.wait(stream)
 
     def matmul(self, left: Any, right: Any, result: Any, stream: int) -> None:
-        with self._on(stream), _sums_in_float32() if is_half(result.dtype) else nullcontext():
-            cupy.matmul(left, right, out=result)
+        try:
+            with self._on(stream), _sums_in_float32() if is_half(result.dtype) else nullcontext():
+                cupy.matmul(left, right, out=result)
+        except ImportError as error:
+            raise DeviceError(
+                'a matrix product needs cuBLAS, which does not load. Run: pip install ".[cuda]"'
+            ) from error
 
     def _on(self, stream: int) -> AbstractContextManager[object]:
         if stream == self.memory.stream():
             return nullcontext()
-        return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+        return _BorrowedStream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
 
     def current(self) -> AbstractContextManager[object]:
         return nullcontext() if self._alone else cupy.cuda.Device(self.gpu)
