@@ -14,6 +14,8 @@ from fuser.runtime.emulated import EmulatorBackend
 from fuser.runtime.layout import Layout
 
 _ROOT = Path("/")
+_SIGNS = "dev/nvidia[0-9]*", "dev/nvgpu", "usr/lib/wsl/lib/libcuda.so*"
+"""Of a GPU under Linux, on a Jetson, and under WSL."""
 _NVIDIA, _DISPLAY_CONTROLLER = "0x10de", "0x03"
 _CUDA_ERROR_NO_DEVICE = 100
 
@@ -39,7 +41,7 @@ def has_gpu() -> bool:
 
 
 def _installed() -> bool:
-    if any(_ROOT.glob("dev/nvidia[0-9]*")) or any(_ROOT.glob("usr/lib/wsl/lib/libcuda.so*")):
+    if any(any(_ROOT.glob(pattern)) for pattern in _SIGNS):
         return True
     return any(
         vendor.read_text().strip() == _NVIDIA and vendor.with_name("class").read_text().startswith(_DISPLAY_CONTROLLER)

@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -185,12 +185,10 @@ def launcher(context: Context, kernel: Kernel, image: bytes) -> Callable[[Sequen
     """Does all that can be done ahead, so that a launch only packs its operands and calls the driver."""
     with context.pushed():
         module = _load(context, image)
-        functions = [_entry(module, launch, context.device) for launch in kernel.launches]
-    starts = []
-    for function, launch in zip(functions, kernel.launches, strict=True):
-        begin, extra = (cu.cuLaunchCooperativeKernel, ()) if launch.cooperative else (cu.cuLaunchKernel, (0,))
-        shape = launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes
-        starts.append((partial(begin, function, *shape), extra, launch.name))
+        entries = [
+            (_entry(module, launch, context.device), launch.blocks, launch.threads, launch.shared_bytes, launch)
+            for launch in kernel.launches
+        ]
     formats = ["Q"] * (len(kernel.pointers) + len(kernel.scratch))
     formats += [f"{dtype.char}{_SLOT - dtype.itemsize}x" for dtype in kernel.scalars]
     pack = struct.Struct("".join(formats)).pack_into
@@ -199,9 +197,12 @@ def launcher(context: Context, kernel: Kernel, image: bytes) -> Callable[[Sequen
     def run(operands: Sequence[Any], stream: int) -> None:
         slots, table = arguments.both
         pack(slots, 0, *operands)
-        for begin, extra, name in starts:
-            (status,) = begin(stream, table, *extra)
+        for function, blocks, threads, shared, launch in entries:
+            if launch.cooperative:
+                (status,) = cu.cuLaunchCooperativeKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, table)
+            else:
+                (status,) = cu.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, table, 0)
             if status:
-                raise _failure(f"the launch of {name}", status)
+                raise _failure(f"the launch of {launch.name}", status)
 
     return run
