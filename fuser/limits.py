@@ -14,3 +14,6 @@ UNROLLED = 200_000
 
 EMULATED_ELEMENTS = 2**27
 """Elements of one array on the emulator."""
+
+EMULATED_TURNS = 2**32
+"""Loop iterations of the blocks that the emulator runs together. Past it, the kernel is reported as hung."""
