@@ -3,6 +3,8 @@
 import hashlib
 import platform
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,50 +29,68 @@ _KERNEL = (
     "-fno-sanitize-recover=bounds-strict,signed-integer-overflow,integer-divide-by-zero",
     "--param=tsan-instrument-func-entry-exit=0",
 )
+_LINK = ("-shared", "-s", "-znoexecstack")
 
 
 def compile_kernel(kernel: Kernel) -> bytes:
     """A shared object, for `load` in any process of this machine."""
+    text = '#line 1 "kernel"\n' + kernel.source + _callers(kernel)
     with TemporaryDirectory(prefix="fuser-") as name:
-        folder = Path(name)
-        text = _prelude() + kernel.source + _callers(kernel)
-        _call("g++", *_KERNEL, "-x", "c++", "-c", "-", "-o", folder / "kernel.o", text=text)
+        code, usage, library = (Path(name, f"kernel.{suffix}") for suffix in ("o", "su", "so"))
+        _call("g++", *_KERNEL, "-include", _header(), "-x", "c++", "-c", "-", "-o", code, text=text)
         # Nothing recurses, so a thread needs at most the sum of all frames.
-        frames = sum(int(line.split("\t")[-2]) for line in (folder / "kernel.su").read_text("utf-8").splitlines())
-        symbol = f"--defsym=fuser_frame_bytes={frames + 1}"
-        _call(
-            "ld", "-shared", "-s", "-znoexecstack", symbol, folder / "kernel.o", checker(), "-o", folder / "kernel.so"
-        )
-        return (folder / "kernel.so").read_bytes()
+        frames = sum(int(line.split(b"\t")[-2]) for line in usage.read_bytes().splitlines())
+        _call("ld", *_LINK, f"--defsym=fuser_frame_bytes={frames + 1}", code, checker(), "-o", library)
+        return library.read_bytes()
 
 
 def checker() -> Path:
-    """The checker's library, built at the first need. Kernels refer to it by its name, a digest of its source."""
+    """The checker's library. Kernels refer to it by its name, so none can meet a checker of another version."""
     path = _checker_path()
     if not path.exists():
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=path.parent) as name:
-                draft = Path(name) / path.name
-                _call("g++", *_CHECKER, _HERE / "checker" / "checker.cpp", f"-Wl,-soname,{path.name}", "-o", draft)
-                draft.replace(path)
-        except OSError as error:
-            raise DeviceError(f"cannot write to {path.parent} ({error.strerror}); set FUSER_CACHE_DIR") from error
+        with _drafting(path) as draft:
+            _call("g++", *_CHECKER, _HERE / "checker" / "checker.cpp", f"-Wl,-soname,{path.name}", "-o", draft)
+    return path
+
+
+def _header() -> Path:
+    """The prelude. g++ takes the precompiled file beside it, unless that came from another g++."""
+    path, text = _prelude()
+    if not path.exists():
+        with _drafting(path) as draft, _drafting(path.with_suffix(".h.gch")) as precompiled:
+            draft.write_text(text, "utf-8")
+            _call("g++", *_KERNEL, "-x", "c++-header", draft, "-o", precompiled)
     return path
 
 
 @cache
 def _checker_path() -> Path:
-    digest = hashlib.sha256(repr((_CHECKER, platform.machine(), platform.libc_ver())).encode())
-    for source in sorted((_HERE / "checker").iterdir()):
-        digest.update(source.read_bytes())
-    return cache_folder() / "emulator" / f"checker-{digest.hexdigest()[:16]}.so"
+    sources = [source.read_text("utf-8") for source in sorted((_HERE / "checker").iterdir())]
+    return _cache_path("checker", ".so", _CHECKER, sources)
 
 
 @cache
-def _prelude() -> str:
+def _prelude() -> tuple[Path, str]:
     twin, library, loops = ((_HERE / name).read_text("utf-8") for name in ("cpu.cuh", "library.cuh", "loops.cuh"))
-    return '#line 1 "prelude"\n' + prelude.read("types.cuh") + twin + library + prelude.portable() + loops
+    text = '#line 1 "prelude"\n' + prelude.read("types.cuh") + twin + library + prelude.portable() + loops
+    return _cache_path("prelude", ".h", _KERNEL, text), text
+
+
+def _cache_path(stem: str, suffix: str, *key: object) -> Path:
+    digest = hashlib.sha256(repr((key, platform.machine(), platform.libc_ver())).encode()).hexdigest()
+    return cache_folder().absolute() / "emulator" / f"{stem}-{digest[:16]}{suffix}"
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which then becomes `path` in one step."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent) as name:
+            yield Path(name, path.name)
+            Path(name, path.name).replace(path)
+    except OSError as error:
+        raise DeviceError(f"cannot write to {path.parent} ({error.strerror}); set FUSER_CACHE_DIR") from error
 
 
 def _callers(kernel: Kernel) -> str:

@@ -6,4 +6,3 @@
       if (!fuser_turn()) {                                                                       \
       } else
 #define while(...) while (fuser_turn() && (__VA_ARGS__))
-#line 1 "kernel"

@@ -1,7 +1,5 @@
 // What a kernel calls: the hooks that g++ inserts for its sanitizers, and the primitives of cpu.cuh.
 #pragma once
-#include <string.h>
-
 #include "threads.h"
 
 #define SITE __builtin_return_address(0)

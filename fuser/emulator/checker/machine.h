@@ -2,6 +2,7 @@
 #pragma once
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include <vector>
 
@@ -86,13 +87,26 @@ struct Place {
   i64 offset = 0;
 };
 
+// A read of unwritten memory is often a race with a write that is still to come. So its report waits, for at
+// most the rest of the group or until the next pause, and only a race replaces it.
+inline bool suspecting() { return job->report.kind; }
+
+inline void record(const char* kind, Place place) {
+  job->report = {kind, place.buffer, place.offset, launch ? launch - job->launches : -1, -1, -1, {}};
+  if (me) job->report.block = me->block->index, job->report.thread = me->index;
+}
+
+[[gnu::cold]] static void suspect(Place place) {
+  record("uninitialised", place);
+  strcpy(job->report.text, "a read of memory that nothing has written");
+}
+
 [[noreturn, gnu::cold, gnu::format(printf, 3, 4)]] static void fail(const char* kind, Place place, const char* format, ...) {
-  Report& report = job->report;
-  report = {kind, place.buffer, place.offset, launch ? launch - job->launches : -1, -1, -1, {}};
-  if (me) report.block = me->block->index, report.thread = me->index;
+  if (suspecting() && strcmp(kind, "race")) stop_job();
+  record(kind, place);
   va_list values;
   va_start(values, format);
-  vsnprintf(report.text, sizeof report.text, format, values);
+  vsnprintf(job->report.text, sizeof job->report.text, format, values);
   va_end(values);
   stop_job();
 }

@@ -80,10 +80,13 @@ inline u64 arena_number(u64 address) { return (address - memory->arenas.start) /
   return place;
 }
 
-[[noreturn, gnu::cold]] static void report(Conflict conflict, Use use) {
+[[gnu::cold]] static void report(Conflict conflict, Use use) {
+  if (conflict.with == Conflict::blank) {
+    if (!suspecting()) suspect(place_of(conflict.address));
+    return;
+  }
   Place place = place_of(conflict.address);
   u32 thread = conflict.access.thread % launch->threads, block = conflict.access.thread / launch->threads;
-  if (conflict.with == Conflict::blank) fail("uninitialised", place, "a read of memory that nothing has written");
   if (conflict.with == Conflict::in_flight)
     fail("unawaited", place, "a %s of words that thread %u of block %u has fetched and not awaited", verb(use), thread, block);
   if (use == Use::read_once || conflict.access.thread == NOBODY) fail("race", place, "the launch writes what it reads by read_once");

@@ -53,10 +53,11 @@ class Shadow {
   [[gnu::always_inline]] Conflict read(u64 address, u64 size, u32 since, bool blank, u32 thread) {
     fit(address, size);
     if (!readers.at) readers.allocate(count());
+    Conflict found;
     for (u64 cell = index(address), end = index(address + size); cell < end; cell++) {
       Stamp writer = writers.at ? writers.at[cell] : Stamp{};
       if (writer.time < since) {
-        if (blank) return {Conflict::blank, writer, address_of(cell)};
+        if (blank && !found.with) found = {Conflict::blank, writer, address_of(cell)};
       } else if (writer.time == IN_FLIGHT) {
         return {Conflict::in_flight, writer, address_of(cell)};
       } else if (thread == NOBODY ? writer.time >= launched : !ordered(writer)) {
@@ -68,7 +69,7 @@ class Shadow {
         held.distant = held.latest;
       held.latest = {now, thread};
     }
-    return {};
+    return found;
   }
 
   [[gnu::always_inline]] Conflict write(u64 address, u64 size, u32 since, u32 time) {

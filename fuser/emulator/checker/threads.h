@@ -23,6 +23,7 @@ extern "C" {
 
 inline void take_turn() {
   if (--turns_until_pause) return;
+  if (suspecting()) stop_job();
   turns_until_pause = TURNS_BETWEEN_PAUSES;
   group.turns += TURNS_BETWEEN_PAUSES;
   if (group.turns > job->turn_limit)
@@ -186,6 +187,7 @@ static void run_group(u32 first_block) {
   }
   while (run_blocks()) {
   }
+  if (suspecting()) stop_job();
   check_ended();
   check_visits();
   drop_fetches();
