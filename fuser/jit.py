@@ -1,0 +1,179 @@
+"""`fuser.jit`: finds or makes the plan for a call, and runs it."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial, update_wrapper
+from types import MethodType
+from typing import Any, overload
+
+from fuser import limits, planner, runtime
+from fuser.errors import ScheduleError
+from fuser.heuristics import table
+from fuser.plan import Plan
+from fuser.runtime.base import Run
+from fuser.schedulers import Params
+from fuser.trace.numbers import Term
+from fuser.trace.state import CURRENT
+from fuser.trace.tracer import CAPTURE, Traced, name_of, trace
+from fuser.trace.trees import flatten, too_many
+
+Pinned = Mapping[int | None, Params | Mapping[str, int]]
+
+_KEYS = 512
+"""Kept for each function. The oldest goes first."""
+_VARIANTS = 4
+"""Kept for each key. They differ in captured state, or in how their arguments overlap."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    traced: Traced
+    plan: Plan
+    backend: runtime.Backend
+    layouts: tuple[runtime.Layout, ...]
+    generation: int
+
+    @cached_property
+    def run(self) -> Run:
+        return runtime.Executable(self.plan, self.backend).runner(self.layouts)
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call, planned but not run."""
+
+    plan: Plan
+    arrays: list[Any]
+    """As `Input.argument` numbers them: the array arguments, then the captured arrays."""
+    scalars: Sequence[Any]
+    """The values of `Program.scalars` for one run."""
+    backend: runtime.Backend
+    results: Callable[[Sequence[Any]], Any]
+    """From the plan's outputs to what the function returns."""
+
+
+class Jitted:
+    """A function that is traced, planned and compiled for each kind of call, the first time that it comes."""
+
+    def __init__(self, function: Callable[..., Any], device: str | None = None, pinned: Pinned | None = None) -> None:
+        update_wrapper(self, function, updated=())
+        self.function, self.device, self.pinned = function, device, dict(pinned or {})
+        self._cache: dict[Hashable, Term | tuple[Compiled, ...]] = {}
+        self._lock = threading.Lock()
+        self._unguarded = 0
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if CURRENT.get():
+            return CAPTURE.get().adopt(self.function)(*args, **kwargs)
+        compiled, arrays, numbers = self._find(args, kwargs)
+        traced = compiled.traced
+        outputs = compiled.run(arrays, traced.scalars(numbers) if traced.program.scalars else (), None)
+        return traced.rebuild(outputs, arrays, numbers)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
+    def bind(self, /, *args: Any, **kwargs: Any) -> Call:
+        """Like a call, it takes the function's random numbers from the stream."""
+        compiled, arrays, numbers = self._find(args, kwargs)
+        traced = compiled.traced
+        scalars = tuple(traced.scalars(numbers))
+        return Call(
+            compiled.plan, arrays, scalars, compiled.backend, lambda outputs: traced.rebuild(outputs, arrays, numbers)
+        )
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """The kernels of this call, their parameters and where those came from, and their CUDA source."""
+        return planner.explain(self._find(args, kwargs)[0].plan)
+
+    def with_params(self, params: Params | None = None, /, *, kernel: int | None = None, **fields: int) -> Jitted:
+        """The function with a whole record, or some fields, pinned for one kernel or for all.
+
+        A call for which they are illegal raises ScheduleError with the reason.
+        """
+        if params is not None and (fields or not isinstance(params, Params)):
+            raise ScheduleError("with_params takes either one record of parameters, or fields by name: threads=128")
+        earlier = self.pinned.get(kernel, {})
+        merged = {**(earlier.values() if isinstance(earlier, Params) else earlier), **fields}
+        return Jitted(self.function, self.device, {**self.pinned, kernel: params or merged})
+
+    def _find(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Compiled, list[Any], list[Any]]:
+        parts: list[Any] = []
+        arrays: list[Any] = []
+        numbers: list[Any] = []
+        flatten(args, parts, arrays, numbers)
+        if kwargs:
+            flatten(kwargs.values(), parts, arrays, numbers)
+            parts.append(tuple(kwargs))
+        root = key = tuple(parts)
+        entry: Any = self._cache.get(key, ())
+        while type(entry) is Term:  # a question about the numbers, whose answer leads on
+            key = (key, entry, entry.tape(numbers)[0])
+            entry = self._cache.get(key, ())
+        for compiled in entry:
+            if compiled.generation == table.generation and (every := compiled.traced.admits(arrays)) is not None:
+                return compiled, every, numbers
+        if len(arrays) + len(numbers) > limits.ARGUMENTS:
+            raise too_many()
+        traced, every = trace(self.function, args, kwargs, arrays)
+        layouts, generation = tuple(map(runtime.describe, every)), table.generation
+        backend = runtime.backend(self.device, layouts)
+        plan = planner.make_plan(traced.program, backend.device, self.pinned)
+        compiled = Compiled(traced, plan, backend, layouts, generation)
+        self._keep(root, compiled)
+        return compiled, every, numbers
+
+    def _keep(self, key: Hashable, compiled: Compiled) -> None:
+        if reason := compiled.traced.unguarded:
+            self._unguarded += 1
+            if self._unguarded == 3:
+                message = "fuser: %s is traced again in every call, which is slow, because %s"
+                logging.getLogger("fuser").warning(message, name_of(self.function), reason)
+            return
+        with self._lock:
+            for question, answer in compiled.traced.answers.items():
+                self._store(key, question)
+                key = (key, question, answer)
+            others = self._cache.get(key)
+            self._store(key, (compiled, *(others[: _VARIANTS - 1] if type(others) is tuple else ())))
+            while len(self._cache) > _KEYS + len(compiled.traced.answers):
+                del self._cache[next(iter(self._cache))]
+
+    def _store(self, key: Hashable, entry: Term | tuple[Compiled, ...]) -> None:
+        self._cache.pop(key, None)
+        self._cache[key] = entry
+
+
+@dataclass(frozen=True)
+class _Method:
+    """A jitted method with its object, which is its first argument."""
+
+    jitted: Jitted
+    instance: Any
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.jitted(self.instance, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(
+            Jitted(MethodType(self.jitted.function, self.instance), self.jitted.device, self.jitted.pinned), name
+        )
+
+
+@overload
+def jit(function: Callable[..., Any], device: str | None = None) -> Jitted: ...
+@overload
+def jit(*, device: str | None = None) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(function: Callable[..., Any] | None = None, device: str | None = None) -> Any:
+    """Compiles a NumPy function to fused kernels. `device` is "cuda" or "emulator"; FUSER_DEVICE sets the default."""
+    if function is None:
+        return partial(jit, device=device)
+    if isinstance(function, Jitted):
+        return Jitted(function.function, device or function.device, function.pinned)
+    if not callable(function):
+        raise TypeError(f'jit takes a function, not {function!r}; give a device by name: jit(device="cuda")')
+    return Jitted(function, device)

@@ -1,0 +1,283 @@
+"""Everything that the function reads besides its arguments: globals, closure cells, defaults and attributes.
+
+The function and its helpers run as copies, on stand-ins for such objects, and every read leaves a guard. Where a
+read cannot be guarded, or the function changes captured state, the trace is good for one call only.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from operator import getitem, is_
+from types import CellType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from fuser.ir.dtypes import C_TYPES
+from fuser.runtime import is_array
+from fuser.trace import objects
+from fuser.trace.arguments import Arguments
+from fuser.trace.array import Array
+from fuser.trace.copies import Globals, copy_function
+from fuser.trace.dispatch import static
+from fuser.trace.elementwise import asarray
+from fuser.trace.guards import Fetch, Guards
+from fuser.trace.namespace import MATH, belongs_to_numpy, module_of, stand_in
+from fuser.trace.numbers import Number, fingerprint, pin
+from fuser.trace.state import current, is_library, users_line
+from fuser.trace.trees import MAPPING, NUMBER, SEQUENCE, VALUE, items_of, kind_of, rebuilt
+
+SMALL_ARRAY = 4096
+"""Bytes of a captured NumPy array that each call can afford to compare."""
+
+MISSING: Any = object()
+
+_PURE = frozenset(
+    ["_abc", "_bisect", "_collections", "_collections_abc", "_decimal", "_functools", "_heapq", "_operator", "_warnings", "abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum", "fractions", "functools", "fuser", "heapq", "itertools", "json", "logging", "math", "ml_dtypes", "numbers", "numpy", "operator", "re", "scipy", "statistics", "string", "textwrap", "types", "typing", "warnings"]
+)
+"""Libraries whose functions give results that depend on their arguments alone."""
+_FIXED = ("contextvars", "_contextvars", "decimal", "fractions", "fuser", "logging", "numpy", "re", "scipy", "typing")
+"""Libraries whose objects hold nothing that a result could depend on and that changes."""
+_CACHED = type(functools.cache(len))
+
+
+class Capture:
+    """`on_host` says that the call's arrays are NumPy's, so that captured NumPy arrays can join them."""
+
+    def __init__(self, arguments: Arguments, on_host: bool) -> None:
+        self.arguments, self.on_host = arguments, on_host
+        self.guards = Guards()
+        self.arrays: list[Any] = []
+        self.unguarded = ""
+        """Why the trace cannot serve another call, if so."""
+        self._stand_ins: dict[int, Any] = {}
+        self._originals: dict[int, tuple[Any, Any]] = {}
+        self._write_backs: list[Callable[[], None]] = []
+        self._builtins = {**vars(builtins), **objects.overrides(self)}
+
+    def read(self, fetch: Fetch, name: str = "") -> Any:
+        """The stand-in for what `fetch` gives, now and in each call that reuses the trace."""
+        value = fetch()
+        if is_array(value) and not isinstance(value, np.generic):
+            return self._array(value, fetch, name)
+        if value is fetch():
+            self.guards.same(fetch, value)
+        else:
+            self.guards.equal(fetch)
+        return self.adopt(value, name)
+
+    def adopt(self, value: Any, name: str = "") -> Any:
+        cls = type(value)
+        if cls is object or id(value) in self._originals or issubclass(cls, Array | Number):
+            return value
+        if kind_of(cls) in (NUMBER, VALUE):
+            return objects.as_it_is(self, value)
+        if id(value) not in self._stand_ins:
+            self.remember(value, self._stand_in(value, name))
+        return self._stand_ins[id(value)]
+
+    def remember(self, value: Any, made: Any) -> None:
+        self._stand_ins[id(value)] = made
+        self._originals[id(made)] = value, made
+
+    def original(self, value: Any) -> Any:
+        return self._originals.get(id(value), (value,))[0]
+
+    def _stand_in(self, value: Any, name: str) -> Any:
+        cls = type(value)
+        if kind_of(cls) in (SEQUENCE, MAPPING) or cls is set:
+            return self._container(value, name)
+        if is_array(value):
+            return self._array(value, lambda: value, name)
+        if cls is MethodType and not is_library(getattr(value.__func__, "__module__", None) or "builtins"):
+            return MethodType(self.adopt(value.__func__), self.adopt(value.__self__))
+        if cls is partial:
+            return partial(self.adopt(value.func), *self.adopt(value.args, name), **self.adopt(value.keywords, name))
+        if cls is FunctionType and (not is_library(value.__globals__.get("__name__", "")) or _decorates(value)):
+            return self._function(value)
+        if cls is _CACHED:
+            return lambda *args, **kwargs: self.read(
+                partial(value, *self.restored(args), **self.restored(kwargs)), name
+            )
+        if belongs_to_numpy(value) and cls not in (np.vectorize, np.poly1d):
+            return stand_in(value)
+        package = module_of(value).partition(".")[0]
+        if (package in _FIXED and cls is not np.vectorize) or cls is ContextVar:
+            return value
+        if objects.is_routine(value):
+            return self._library_function(value, package)
+        if isinstance(value, type) and (
+            package in _PURE or issubclass(value, BaseException) or kind_of(value) is VALUE
+        ):
+            return value
+        return objects.proxy(self, value, name)
+
+    def _library_function(self, function: Any, package: str) -> Any:
+        owner = getattr(function, "__self__", None)
+        if package in _PURE and (owner is None or isinstance(owner, ModuleType | type | str)):
+            return MATH.get(function, function)
+        return self.impure(function)
+
+    def impure(self, function: Any) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            self.give_up(f"it calls {getattr(function, '__qualname__', function)}, whose result may change")
+            return function(*map(self._plain, args), **{key: self._plain(value) for key, value in kwargs.items()})
+
+        return call
+
+    def _plain(self, value: Any) -> Any:
+        return value if isinstance(value, Array) else self.original(pin(value))
+
+    def give_up(self, reason: str) -> None:
+        self.unguarded = self.unguarded or f"{reason} ({users_line()})"
+
+    def _array(self, value: Any, fetch: Fetch, name: str) -> Any:
+        is_numpy = isinstance(value, np.ndarray)
+        small = is_numpy and value.nbytes <= SMALL_ARRAY
+        if is_numpy and value.dtype.newbyteorder("=") not in C_TYPES:
+            self.give_up(f"it reads {name}, an array of {value.dtype}")
+            return value
+        if is_numpy and not self.on_host and not small:
+            cause = f"the captured NumPy array {name} is not on the arguments' device, and is too large to compile in"
+            return objects.Unusable(cause, "pass it as an argument, or convert it to the arguments' library")
+
+        def pinned() -> Any:
+            self.guards.equal(lambda: _contents(fetch()))
+            return value.copy()
+
+        if is_numpy and not self.on_host:
+            made = asarray(pinned())
+            made.writeable = False
+        else:
+            self.guards.array(fetch)
+            self.arrays.append(value)
+            made = self.arguments.add(value, name or "captured")
+            if small and made.storage.base == made.view:
+                current().sources[made.storage.input(made.view)] = pinned  # type: ignore[attr-defined]
+        self._originals[id(made)] = value, made
+        return made
+
+    def _container(self, value: Any, name: str) -> Any:
+        """A copy that holds stand-ins. What the function does to the copy is done to the original afterwards."""
+        objects.as_it_is(self, value)
+        cls = type(value)
+        if kind_of(cls) is SEQUENCE and cls is not list:
+            items = items_of(value)
+            return rebuilt(value, [self.adopt(item, f"{name}_{place}") for place, item in enumerate(items)])
+        made = value.copy()
+        self.remember(value, made)
+        self.guards.equal(partial(len if cls is list else tuple, value))
+        for key in range(len(value)) if cls is list else () if cls is set else value:
+            made[key] = self.read(partial(getitem if cls is list else cls.get, value, key), f"{name}_{key}")
+        before = contents(made)
+
+        def write_back() -> None:
+            if not unchanged(made, before):
+                self.give_up(f"it changes {name}")
+                new = self.restored(made.copy())
+                value.clear()
+                (value.extend if cls is list else value.update)(new)
+
+        self._write_backs.append(write_back)
+        return made
+
+    def _function(self, function: FunctionType) -> FunctionType:
+        real = function.__code__
+        cells = [(name, cell) for name, cell in zip(real.co_freevars, function.__closure__ or (), strict=True)]
+        new = [name for name, cell in cells if name != "__class__" and id(cell) not in self._stand_ins]
+        for name, cell in cells:
+            if name in new:
+                self.remember(cell, CellType())
+        closure = tuple(self._stand_ins.get(id(cell), cell) for _, cell in cells)
+        copy = copy_function(function, self._globals(function.__globals__), closure or None)
+        self.remember(function, copy)
+        self.guards.same(partial(getattr, function, "__code__"), real)
+        for attribute in ("__defaults__", "__kwdefaults__", "__dict__"):
+            if getattr(function, attribute):
+                setattr(copy, attribute, self.read(partial(getattr, function, attribute), function.__name__))
+        for name, cell in cells:
+            if name in new:
+                self._fill(self._stand_ins[id(cell)], cell, name)
+        return copy
+
+    def _fill(self, made: CellType, cell: CellType, name: str) -> None:
+        if (before := self.read(partial(_held, cell), name)) is not MISSING:
+            made.cell_contents = before
+
+        def write_back() -> None:
+            if _held(made) is not before:
+                self.assign(partial(setattr, cell, "cell_contents"), _held(cell), _held(made), name)
+
+        self._write_backs.append(write_back)
+
+    def _globals(self, real: dict[str, Any]) -> Globals:
+        if (id(real), "globals") in self._stand_ins:
+            return self._stand_ins[id(real), "globals"]
+        seen: dict[str, Any] = {}
+
+        def read(name: str) -> Any:
+            value = self.read(partial(real.get, name, MISSING), name)
+            seen[name] = self._builtins[name] if value is MISSING else value
+            return seen[name]
+
+        def write_back() -> None:
+            for name, value in made.items():
+                if value is not seen.get(name, MISSING) and not name.startswith("__"):
+                    self.assign(partial(real.__setitem__, name), real.get(name, MISSING), value, name)
+
+        made = self._stand_ins[id(real), "globals"] = Globals(real, read)  # type: ignore[index]
+        made["__builtins__"] = self._builtins
+        made["__package__"] = real.get("__package__")
+        self._write_backs.append(write_back)
+        return made
+
+    def assign(self, store: Callable[[Any], None], old: Any, value: Any, name: str) -> None:
+        """Does what the function did to a captured variable or attribute."""
+        new = self.restored(value)
+        if new is not old and not (kind_of(type(new)) in (NUMBER, VALUE) and fingerprint(new) == fingerprint(old)):
+            self.give_up(f"it changes {name}")
+            store(new)
+
+    def restored(self, value: Any) -> Any:
+        """What may outlive the trace: `value` without stand-ins or traced values."""
+        if id(value) in self._originals:
+            return self.original(value)
+        if (kind := kind_of(type(value))) in (SEQUENCE, MAPPING):
+            return rebuilt(value, map(self.restored, value.values() if kind is MAPPING else items_of(value)))
+        kept = static(
+            value, "storing it outside the function", "return it, or write into an existing array with x[...] = v"
+        )
+        return kept.copy() if type(kept) is np.ndarray and kept is not value else kept
+
+    def finish(self) -> None:
+        for write_back in self._write_backs:
+            write_back()
+
+
+def contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(items_of(container))
+
+
+def unchanged(container: Any, before: list[Any]) -> bool:
+    now = contents(container)
+    return len(now) == len(before) and all(map(is_, now, before))
+
+
+def _held(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # not assigned yet
+        return MISSING
+
+
+def _contents(array: Any) -> tuple[Any, ...]:
+    return type(array), array.dtype, array.shape, array.tobytes()
+
+
+def _decorates(function: Any) -> bool:
+    """Whether it is a library's wrapper, such as `np.errstate`'s, around a function of the user's."""
+    return hasattr(function, "__wrapped__") and not is_library(function.__module__ or "")

@@ -1,0 +1,39 @@
+"""Functions that NumPy writes in Python over others that we trace. We run NumPy's own code, with our `np`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from fuser.trace.copies import Globals, copy_function
+from fuser.trace.dispatch import implements
+from fuser.trace.namespace import belongs_to_numpy, stand_in
+
+BORROWED = (
+    np.append, np.column_stack, np.cross, np.cumulative_prod, np.cumulative_sum, np.diff, np.dstack, np.gradient,
+    np.hstack, np.isneginf, np.isposinf, np.kron, np.meshgrid, np.outer, np.polyval, np.sinc, np.stack,
+    np.take_along_axis, np.tensordot, np.trapezoid, np.tril, np.triu, np.unstack, np.vstack,
+)  # fmt: skip
+
+
+@cache
+def _copy(function: FunctionType) -> FunctionType:
+    def read(name: str) -> Any:
+        value = function.__globals__[name]
+        if type(value) is FunctionType and name.startswith("_"):
+            return _copy(value)
+        return stand_in(value) if belongs_to_numpy(value) else value
+
+    return copy_function(function, Globals(function.__globals__, read), function.__closure__)
+
+
+def _run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return _copy(function.__wrapped__)(*args, **kwargs)  # type: ignore[attr-defined]
+
+
+for _function in BORROWED:
+    implements(_function)(partial(_run, _function))

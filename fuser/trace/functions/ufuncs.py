@@ -1,0 +1,131 @@
+"""Calls of ufuncs. NumPy chooses the dtypes; the elements come from `OPS` or `FORMULAS`, by the ufunc's name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from fuser.graph.nodes import Check, reduce
+from fuser.ir import scalar
+from fuser.ir.dtypes import BOOL, DType, kind
+from fuser.ir.expr import Expr
+from fuser.ir.ops import OPS
+from fuser.trace import known
+from fuser.trace.array import Array
+from fuser.trace.dispatch import implements
+from fuser.trace.elementwise import apply, asarray, assigned, converted, destination, mask, operand, supported, wide
+from fuser.trace.functions.formulas import COMPARISONS, FORMULAS, STEPPING, Formula
+from fuser.trace.numbers import ask, calculate, is_number, peek
+from fuser.trace.state import current, users_line
+
+
+@implements("__call__")
+def call(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: Sequence[Any] | None = None,
+    where: Any = True,
+    dtype: Any = None,
+    signature: Any = None,
+    casting: str = "same_kind",
+    order: str = "K",
+    subok: bool = True,
+) -> Any:
+    name = ufunc.__name__
+    if name not in OPS and name not in FORMULAS and name not in STEPPING:
+        return NotImplemented
+    inputs = tuple(x[()] if type(x) is np.ndarray and not x.ndim else x for x in inputs)
+    if all(map(is_number, inputs)) and ufunc.nout == 1 and out is dtype is signature is None and where is True:
+        return calculate(ufunc, *inputs)
+    operands = [operand(x) for x in inputs]
+    targets = [None if target is None else destination(target) for target in out or [None] * ufunc.nout]
+    if dtype is not None:
+        signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
+    given = (*map(_promoted_as, operands), *(None if target is None else target.dtype for target in targets))
+    dtypes = _resolved(ufunc, signature, casting, *given)
+    formulas = _formulas(name, operands, dtypes[0])
+    results = [
+        _write(apply(partial(_rounded, formula, dtype), operands, dtypes[: ufunc.nin], order), target, where)
+        for formula, dtype, target in zip(formulas, dtypes[ufunc.nin :], targets, strict=True)
+    ]
+    if name == "power" and kind(dtypes[0]) == "i" and results[0].size:
+        negative = np.less(asarray(operands[1], dtypes[1]), 0) & where
+        check(negative, ValueError, "Integers to negative integer powers are not allowed.")
+    return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _promoted_as(value: Any) -> Any:
+    """Python's int and float are weak, and go by their type."""
+    held = type(peek(value))
+    return held if held in (int, float) else BOOL if held is bool else value.dtype
+
+
+@lru_cache(maxsize=4096, typed=True)  # typed, since a dtype equals the weak type that it is the default of
+def _resolved(ufunc: np.ufunc, signature: Any, casting: Any, *given: Any) -> tuple[DType, ...]:
+    options = {"signature": signature} if signature is not None else {}
+    return tuple(map(supported, ufunc.resolve_dtypes(given, casting=casting, **options)))
+
+
+def _formulas(name: str, operands: list[Any], dtype: DType) -> Sequence[Formula]:
+    """One for each result. Where a number operand decides the matter, it is replaced in `operands`."""
+    if name in STEPPING:
+        return [partial(STEPPING[name], dtype)]
+    if name in COMPARISONS and kind(dtype) in "iu":
+        sides = [ask(_side, x, dtype) if type(peek(x)) is int else 0 for x in operands]
+        if any(sides):
+            operands[:] = [0 if side else x for x, side in zip(operands, sides, strict=True)]
+            return [lambda *_: scalar.const(getattr(np, name)(*sides), BOOL)]
+    if name == "power" and kind(dtype) == "f" and not getattr(operands[1], "shape", ()) and dtype.itemsize > 2:
+        return [_power_or_root]
+    found = FORMULAS.get(name) or partial(scalar.op, name)
+    return found if isinstance(found, tuple) else [found]
+
+
+def _side(value: int, dtype: DType) -> int:
+    """-1 below the dtype's range, 1 above it."""
+    bounds = np.iinfo(dtype)
+    return (value > bounds.max) - (value < bounds.min)
+
+
+def _power_or_root(x: Expr, y: Expr) -> Expr:
+    """NumPy takes a square root for a scalar exponent of 0.5, which differs at -0.0 and -inf."""
+    power: Any = FORMULAS["power"]
+    return scalar.where(scalar.op("equal", y, 0.5), scalar.op("sqrt", x), power(x, y))
+
+
+def _rounded(formula: Formula, dtype: DType, *operands: Expr) -> Expr:
+    return scalar.cast(formula(*[scalar.cast(x, wide(x.dtype)) for x in operands]), dtype)
+
+
+def _write(value: Array, target: Array | None, where: Any) -> Array:
+    if target is None:
+        if where is True:
+            return value
+        return apply(lambda x, _: x, [value, mask(where)], [value.dtype, BOOL])
+    if np.broadcast_shapes(value.shape, target.shape) != target.shape:
+        raise ValueError(f"non-broadcastable output operand with shape {target.shape} doesn't match {value.shape}")
+    new = assigned(value, target, target.dtype)
+    if where is not True:
+        new = apply(scalar.where, [assigned(mask(where), target, BOOL), new, target], [BOOL, new.dtype, new.dtype])
+    target.store(new.tensor)
+    return target
+
+
+@implements("outer")
+def _outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
+    left, right = asarray(a), asarray(b)
+    return ufunc(left[(..., *[None] * right.ndim)], right, **options)
+
+
+def check(failed: Any, error: type[Exception], message: str) -> None:
+    """Raises if any element of `failed` is true: now if that is certain, or else from each call in which it is."""
+    tensor = converted(asarray(failed), BOOL).tensor
+    text = f"{message}\n  {users_line()}"
+    if known.is_fixed(tensor):
+        if known.evaluate(tensor).any():
+            raise error(text)
+    else:
+        current().checks[Check(reduce("bitwise_or", tensor, range(len(tensor.shape))), error, text)] = None

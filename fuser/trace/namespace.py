@@ -1,0 +1,129 @@
+"""What `np`, `cupy` and `math` mean inside a trace. NumPy's protocols never see `np.zeros` or `np.asarray`; this does."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import sys
+from collections.abc import Callable
+from functools import cache, update_wrapper
+from types import MethodType, ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fuser.trace import dispatch
+from fuser.trace.numbers import calculate, is_number, pin
+from fuser.trace.state import refusal
+
+_ARRAY_MODULES = ("numpy", "cupy")
+
+
+def module_of(value: Any) -> str:
+    """The name of the module that defines a function, a class or an object's class; or a module's own."""
+    if isinstance(value, ModuleType):
+        return value.__name__
+    owner = getattr(value, "__self__", None) if type(value) in (MethodType, type(len)) else None
+    if owner is not None:
+        return module_of(owner)
+    named = isinstance(value, type) or (
+        callable(value) and "__name__" in dir(value) and type(value).__module__ != "fuser.jit"
+    )
+    return (getattr(value, "__module__", None) if named else None) or type(value).__module__
+
+
+def belongs_to_numpy(value: Any) -> bool:
+    """Whether it is a module, function, class or generator of NumPy or CuPy, and so has a `stand_in`."""
+    module = module_of(value)
+    return module.partition(".")[0] in _ARRAY_MODULES and (
+        callable(value) or isinstance(value, ModuleType) or _is_random(module)
+    )
+
+
+def _is_random(module: str) -> bool:
+    return module.split(".")[1:2] == ["random"]
+
+
+class Namespace(ModuleType):
+    """A module whose members are replaced by their stand-ins."""
+
+    def __init__(self, module: ModuleType, extras: dict[str, Any] | None = None) -> None:
+        super().__init__(module.__name__)
+        vars(self).update(extras or {}, _Namespace__module=module)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.__module, name)
+        vars(self)[name] = stand_in(value) if belongs_to_numpy(value) else value
+        return vars(self)[name]
+
+
+class _Random:
+    """Any part of `np.random`. Its numbers would be drawn once, and be the same in every call."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise refusal(
+            "np.random would draw only once, while the function is traced",
+            "use fuser.random.uniform or fuser.random.normal, or pass the numbers as an argument",
+        )
+
+
+class _Indexer:
+    """`np.r_` and its kin, whose bounds must be real numbers."""
+
+    def __init__(self, real: Any) -> None:
+        self.real = real
+
+    def __getitem__(self, key: Any) -> Any:
+        return dispatch.call(self.real.__getitem__, (key,), {})
+
+
+def stand_in(value: Any) -> Any:
+    return _Random() if _is_random(module_of(value)) else _stand_in(value)
+
+
+@cache
+def _stand_in(value: Any) -> Any:
+    if module_of(value).startswith("cupy"):
+        return _for_cupy(value)
+    if isinstance(value, ModuleType):
+        indexers = {name: _Indexer(getattr(np, name)) for name in ("r_", "c_", "mgrid", "ogrid")}
+        return Namespace(value, {**_CUPY_ONLY, **indexers} if value is np else None)
+    if isinstance(value, type | np.ufunc):
+        return value
+    return update_wrapper(lambda *args, **kwargs: dispatch.call(value, args, kwargs), value)
+
+
+def _for_cupy(value: Any) -> Any:
+    """NumPy's member of the same name."""
+    if isinstance(value, ModuleType):
+        name = value.__name__.replace("cupy", "numpy", 1)
+        if name not in sys.modules and not importlib.util.find_spec(name):
+            raise refusal(f"{value.__name__} has no counterpart in NumPy", "use it outside the jitted function")
+        return stand_in(importlib.import_module(name))
+    cupy = sys.modules["cupy"]
+    for theirs, ours in ((cupy, np), (cupy.linalg, np.linalg), (cupy.lib.stride_tricks, np.lib.stride_tricks)):
+        for name, member in vars(theirs).items():
+            if member is value and hasattr(stand_in(ours), name):
+                return getattr(stand_in(ours), name)
+    raise refusal(f"CuPy's {getattr(value, '__name__', value)} is not supported", "call it outside the jitted function")
+
+
+_CUPY_ONLY = {"get_array_module": lambda *arrays: stand_in(np)}
+
+
+def _at_each_call(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not all(map(is_number, args)):
+            return function(*args, **kwargs)
+        return function(*map(pin, args)) if function in (math.frexp, math.modf) else calculate(function, *args)
+
+    return call
+
+
+MATH = {member: _at_each_call(member) for name, member in vars(math).items() if callable(member) and name[0] != "_"}
+"""With these, `math.sqrt(lr)` stays a run-time number."""

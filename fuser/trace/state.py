@@ -1,0 +1,78 @@
+"""What one trace collects, and how it refuses."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from fuser.errors import TraceError
+from fuser.graph.nodes import Check, Tensor
+from fuser.ir.expr import Var
+
+if TYPE_CHECKING:
+    from fuser.trace.numbers import Number, Term
+
+_LIBRARIES = sys.stdlib_module_names | {
+    "cupy",
+    "cupyx",
+    "fuser",
+    "jax",
+    "ml_dtypes",
+    "numpy",
+    "pandas",
+    "scipy",
+    "torch",
+}
+
+
+@dataclass
+class Trace:
+    operations: int = 0
+    checks: dict[Check, None] = field(default_factory=dict)
+    scalars: dict[Var, Term] = field(default_factory=dict)
+    """The kernels' run-time numbers, and how each call computes them."""
+    answers: dict[Term, Any] = field(default_factory=dict)
+    """What the function asked about its number arguments, in order. The trace holds for equal answers."""
+    draws: int = 0
+    sources: dict[Var | Tensor, Number | Any] = field(default_factory=dict)
+    """For a run-time number its `Number`; for a small captured array, a function that pins and returns it."""
+    knowable: dict[Tensor, int] = field(default_factory=dict)
+    known: dict[Tensor, Any] = field(default_factory=dict)
+
+
+CURRENT: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+def current() -> Trace:
+    trace = CURRENT.get()
+    if trace is None:
+        raise escaped()
+    return trace
+
+
+def escaped() -> TraceError:
+    return refusal("a traced value is used outside the call or the thread that made it", "return it from the function")
+
+
+def is_library(module: str) -> bool:
+    """Whether a module's code runs as it is. All other code is the user's, and is traced."""
+    return module.partition(".")[0] in _LIBRARIES
+
+
+def place(filename: str, line: int) -> str:
+    return f"{filename}:{line}: {linecache.getline(filename, line).strip()}"
+
+
+def users_line() -> str:
+    frame: FrameType | None = sys._getframe()
+    while frame and is_library(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+    return place(frame.f_code.co_filename, frame.f_lineno) if frame else ""
+
+
+def refusal(cause: str, way_out: str, line: str = "") -> TraceError:
+    return TraceError(f"{cause}; {way_out}\n  {line or users_line()}")

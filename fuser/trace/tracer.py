@@ -1,0 +1,137 @@
+"""Runs a function on stand-ins for one call's arguments, and gives its `Program`."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import fuser.trace.functions  # noqa: F401  (registers them)
+from fuser.graph.nodes import Program, Tensor
+from fuser.runtime import is_array
+from fuser.trace import objects, trees
+from fuser.trace.arguments import Arguments, sharing
+from fuser.trace.capture import Capture, contents, unchanged
+from fuser.trace.guards import Guards
+from fuser.trace.numbers import Number, Tape, Term, argument
+from fuser.trace.results import Rebuild, rebuilder
+from fuser.trace.state import CURRENT, Trace, place, refusal
+
+CAPTURE: ContextVar[Capture] = ContextVar("capture")
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A program, and the calls that it serves: those with the same key and `answers` that it `admits`."""
+
+    program: Program
+    answers: Mapping[Term, Any]
+    scalars: Tape
+    rebuild: Rebuild
+    guards: Guards
+    unguarded: str
+    """Why it serves no other call, if so."""
+    sharing: Callable[[Sequence[Any]], Any] | None
+    shared: Any
+
+    def admits(self, arrays: list[Any]) -> list[Any] | None:
+        """The program's arguments, which are these and the captured arrays; None if it must be traced again."""
+        captured = self.guards.captured_arrays()
+        if captured is None:
+            return None
+        every = arrays + captured if captured else arrays
+        return every if self.sharing is None or self.sharing(every) == self.shared else None
+
+
+def trace(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], arrays: list[Any]
+) -> tuple[Traced, list[Any]]:
+    """`arrays` are those that `trees.flatten` finds. They come back with the captured ones added."""
+    state, arguments = Trace(), Arguments()
+    capture = Capture(arguments, on_host=all(isinstance(array, np.ndarray) for array in arrays))
+    tokens = CURRENT.set(state), CAPTURE.set(capture)
+    try:
+        outputs: list[Tensor] = []
+        rebuild = rebuilder(_run(function, args, kwargs, capture), outputs, capture, partial(_first_line, function))
+        capture.finish()
+        updates = arguments.updates()
+    finally:
+        CURRENT.reset(tokens[0])
+        CAPTURE.reset(tokens[1])
+    program = Program(name_of(function), tuple(outputs), updates, tuple(state.checks), tuple(state.scalars))
+    every = arrays + capture.arrays
+    written = frozenset(storage.number for storage in arguments.storages if storage.written)
+    extents = [storage.layout.extent for storage in arguments.storages]
+    shares = partial(sharing, extents=extents, written=written) if written and len(every) > 1 else None
+    scalars = Tape(list(state.scalars.values()))
+    shared = shares and shares(every)
+    return Traced(program, state.answers, scalars, rebuild, capture.guards, capture.unguarded, shares, shared), every
+
+
+def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], capture: Capture) -> Any:
+    positions = itertools.count()
+    containers: list[tuple[Any, list[Any]]] = []
+
+    def stand_in(value: Any, name: str) -> Any:
+        if trees.kind_of(type(value)) is trees.NUMBER:
+            return Number(argument(next(positions)), value, name)
+        if trees.kind_of(type(value)) is trees.OBJECT and is_array(value):
+            return capture.arguments.add(value, name)
+        return _Later(value, name)
+
+    def seen(container: Any, copy: Any) -> None:
+        objects.as_it_is(capture, container)
+
+    names = [*_parameters(function, len(args)), *kwargs]
+    given = [
+        trees.mapped(value, name, stand_in, seen) for value, name in zip((*args, *kwargs.values()), names, strict=True)
+    ]
+
+    def watch(container: Any, copy: Any) -> None:
+        containers.append((copy, contents(copy)))
+
+    given = [
+        trees.mapped(value, "", lambda x, _: capture.adopt(x.value, x.name) if type(x) is _Later else x, watch)
+        for value in given
+    ]
+    returned = capture.adopt(function)(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
+    if not all(unchanged(*pair) for pair in containers):
+        way_out = "return the new values, or write into the arrays with x[...] = v"
+        raise refusal("the function changes a list or dict that it was given", way_out, _first_line(function))
+    return returned
+
+
+@dataclass(frozen=True)
+class _Later:
+    """An object argument. It is adopted after the arrays, since those that it holds are numbered after them."""
+
+    value: Any
+    name: str
+
+
+def _code(function: Any) -> Any:
+    while not hasattr(function, "__code__") and hasattr(function, "func"):
+        function = function.func
+    return getattr(inspect.unwrap(function), "__code__", None)
+
+
+def name_of(function: Any) -> str:
+    return getattr(function, "__name__", None) or getattr(_code(function), "co_name", type(function).__name__)
+
+
+def _parameters(function: Any, count: int) -> list[str]:
+    code = _code(function)
+    bound = inspect.ismethod(function) + len(function.args if type(function) is partial else ())
+    names = code.co_varnames[bound : code.co_argcount] if code else ()
+    return [names[place] if place < len(names) else f"x{place}" for place in range(count)]
+
+
+def _first_line(function: Any) -> str:
+    code = _code(function)
+    return place(code.co_filename, code.co_firstlineno) if code else repr(function)
