@@ -163,7 +163,9 @@ def reduce(reducer: str, source: Tensor, axes: Iterable[int]) -> Tensor:
     if not source.size:
         return compute(shape, lambda *_: fold.identity(dtype)[0])
     if count == 1:
-        return compute(shape, lambda *at: source[[at[kept.index(a)] if a in kept else 0 for a in range(len(source.shape))]])
+        return compute(
+            shape, lambda *at: source[[at[kept.index(a)] if a in kept else 0 for a in range(len(source.shape))]]
+        )
     return intern((Reduced, source, reducer, over), lambda: Reduced(shape, dtype, source, reducer, over))
 
 

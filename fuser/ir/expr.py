@@ -139,7 +139,7 @@ class Var(Expr):
 
 
 class Op(Expr):
-    """A row of `fuser.ir.ops.OPS`, `cast` or `where`."""
+    """A row of `fuser.ir.ops.OPS`, `cast`, `where`, or a function of the prelude that lowering calls."""
 
     __slots__ = ("name",)
     __match_args__ = ("name", "args")

@@ -168,7 +168,7 @@ def mod(x: expr.Expr, by: expr.Expr | int) -> expr.Expr:
     """x % by, for a positive divisor."""
     divisor = wrap(by)
     if divisor.lo != divisor.hi:
-        return subtract(x, const(0)) if 0 <= x.lo <= x.hi < divisor.lo else _remainder(x, divisor)
+        return x if 0 <= x.lo <= x.hi < divisor.lo else _remainder(x, divisor)
     c = divisor.lo
     rest = _multiples(x, c)[1]
     if rest.lo // c == rest.hi // c:
@@ -226,6 +226,11 @@ def xor(a: expr.Expr, b: expr.Expr) -> expr.Expr:
     if a.lo == a.hi and b.lo == b.hi:
         return const(a.lo ^ b.lo)
     return expr.node("bitwise_xor", (a, b), INDEX, 0, (1 << max(a.hi, b.hi).bit_length()) - 1)
+
+
+def shifted(a: expr.Expr, by: expr.Expr) -> expr.Expr:
+    """a << by, for indices that are not negative."""
+    return linear([(a, 1 << by.lo)]) if by.lo == by.hi else expr.node("left_shift", (a, by), INDEX, a.lo, a.hi << by.hi)
 
 
 def residue(x: expr.Expr, modulus: int) -> tuple[int, int]:

@@ -22,10 +22,8 @@ class Reducer:
     merge: Callable[[State, State], State]
     lift: Callable[[State], State] = lambda values: values
     """The state of one element."""
-    step: Callable[[State, State], State] | None = None
-    """A cheaper `merge`, for a second state that comes after the first."""
-    chunk: Callable[[Fold, Expr], State] | None = None
-    """The state of a few elements, from passes over them that cost less than merging one at a time."""
+    chunk: Callable[..., State] | None = None
+    """From a `Fold` and the values: the state of a few elements, in passes that cost less than merging each."""
     positional: bool = False
     """The state is a value and its position."""
     symmetric: bool = True
@@ -63,7 +61,12 @@ def _positional(name: str, beats: str, holds: str) -> Reducer:
         second = wins(a[0], b[0]) | (~wins(b[0], a[0]) & (b[1] < a[1]))
         return where(second, b[0], a[0]), where(second, b[1], a[1])
 
-    return Reducer(name, identity, merge, positional=True)
+    def chunk(fold: Fold, x: Expr, position: Expr) -> State:
+        best = fold("maximum" if beats == "greater" else "minimum", x)
+        found = op(holds, x, best) | op("isnan", x) if kind(x.dtype) == "f" else op(holds, x, best)
+        return best, fold("minimum", where(found, position, _extreme(position.dtype, highest=True)))
+
+    return Reducer(name, identity, merge, chunk=chunk, positional=True)
 
 
 def _merge_moments(a: State, b: State) -> State:

@@ -70,6 +70,15 @@ def every(conditions: Iterable[expr.Expr]) -> expr.Expr:
     return reduce(lambda a, b: a & b, conditions, index.truth(True))
 
 
+def conjuncts(condition: expr.Expr) -> list[expr.Expr]:
+    """The inverse of `every`."""
+
+    def parts(e: expr.Expr) -> tuple[expr.Expr, ...]:
+        return e.args if type(e) is expr.Op and e.name == "bitwise_and" else ()
+
+    return [e for e in expr.ordered([condition], parts) if not parts(e) and e is not index.truth(True)]
+
+
 def _equal(a: expr.Expr, b: expr.Expr) -> expr.Expr:
     return (a <= b) & (b <= a)
 
@@ -84,6 +93,7 @@ _ON_INDICES: dict[str, Callable[..., expr.Expr]] = {
     "minimum": lambda a, b: index.minimum(a, b),
     "maximum": lambda a, b: index.maximum(a, b),
     "bitwise_xor": lambda a, b: index.xor(a, b),
+    "left_shift": lambda a, b: index.shifted(a, b),
     "less": lambda a, b: index.less(a, b),
     "greater": lambda a, b: index.less(b, a),
     "less_equal": lambda a, b: index.less(a, b + 1),
@@ -131,5 +141,5 @@ def rebuild(e: expr.Expr, args: tuple[expr.Expr, ...]) -> expr.Expr:
         case expr.Op("where"):
             return where(*args)
         case expr.Op(name):
-            return op(name, *args)
+            return op(name, *args) if name in OPS else expr.node(name, args, e.dtype)
     raise TypeError(f"{e} has no operands")

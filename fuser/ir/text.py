@@ -12,9 +12,13 @@ _INFIX = {
 _LONGEST = 2_000
 
 
-def affine_text(operands: Sequence[str], factors: Sequence[int], offset: int, number: Callable[[int], str] = str) -> str:
+def affine_text(
+    operands: Sequence[str], factors: Sequence[int], offset: int, number: Callable[[int], str] = str
+) -> str:
     """a * 4 - b + 1, positive terms first."""
-    signed = [(k, text if abs(k) == 1 else f"{text} * {number(abs(k))}") for text, k in zip(operands, factors, strict=True)]
+    signed = [
+        (k, text if abs(k) == 1 else f"{text} * {number(abs(k))}") for text, k in zip(operands, factors, strict=True)
+    ]
     signed += [(offset, number(abs(offset)))] if offset else []
     signed.sort(key=lambda term: term[0] < 0)
     joined = "".join(f" {'-' if k < 0 else '+'} {text}" for k, text in signed)

@@ -32,10 +32,6 @@ template <class T, int N> struct Packed {
 #pragma unroll
     for (int w = 0; w < W; w++) word[i * BYTES / 4 + w] = some.at[w];
   }
-  DEVICE void repack() {
-#pragma unroll
-    for (int w = 0; w < WORDS; w++) forget(word[w]);
-  }
 };
 
 template <int W, class T> DEVICE Words<W>* wide(T* element) { return (Words<W>*)element; }
@@ -50,3 +46,55 @@ template <class T, class Move> DEVICE T by_words(T value, Move move) {
 }
 template <class T> DEVICE T shuffle(T value, int lane) { return by_words(value, [=](u32 w) { return shuffle_word(w, lane); }); }
 template <class T> DEVICE T shuffle_xor(T value, int mask) { return by_words(value, [=](u32 w) { return shuffle_word_xor(w, mask); }); }
+template <class T> DEVICE void send(T* slots, int at, int rank, T value) { *peer(slots + at, rank) = value; }
+
+// W words between registers and aligned memory.
+template <int W, class T, int N, class I> DEVICE void load_words(Packed<T, N>& to, int at, const T* from, I i) { to.put(at, *wide<W>(from + i)); }
+template <int W, class T, int N, class I> DEVICE void load_words_once(Packed<T, N>& to, int at, const T* from, I i) { to.put(at, read_once(wide<W>(from + i))); }
+template <int W, class T, int N, class I> DEVICE void store_words(T* to, I i, const Packed<T, N>& from, int at) { *wide<W>(to + i) = from.template words<W>(at); }
+template <int W, class T, int N, class I> DEVICE void store_words_once(T* to, I i, const Packed<T, N>& from, int at) { write_once(wide<W>(to + i), from.template words<W>(at)); }
+template <int W, class T, class I> DEVICE void fetch_words(T* to, int at, const T* from, I i) { fetch(wide<W>(to + at), wide<W>(from + i)); }
+
+// The same, where an end of the array may cut through the words. Elements outside [first, stop) read as zero.
+template <int W, class T, int N, class I, class F, class S> DEVICE void load_inside(Packed<T, N>& to, int at, const T* from, I i, F first, S stop) {
+  constexpr int COUNT = 4 * W / sizeof(T);
+  if (i >= first && i <= stop - COUNT) return to.put(at, *wide<W>(from + i));
+  Packed<T, COUNT + 1> part;
+#pragma unroll 1
+  for (int n = 0; n < COUNT; n++) {  // Each element enters at the far end, so that no register has a run-time index.
+    part.set(COUNT, i >= first - n && i < stop - n ? from[i + n] : T{});
+#pragma unroll
+    for (int w = 0; w < W; w++) part.word[w] = sizeof(T) < 4 ? funnel(part.word[w], part.word[w + 1], 8 * sizeof(T) % 32) : part.word[w + sizeof(T) / 4];
+  }
+  to.put(at, part.template words<W>(0));
+}
+
+// to[at + n] = from[shift + n] for n < COUNT, where shift < LIMIT need not be a constant.
+template <int COUNT, int LIMIT, class T, int N, int M> DEVICE void realign(Packed<T, N>& to, int at, Packed<T, M> from, int shift) {
+  int bytes = shift * sizeof(T);
+#pragma unroll
+  for (int step = LIMIT * sizeof(T) / 8; step; step /= 2) {
+#pragma unroll
+    for (int w = 0; w + step < from.WORDS; w++) from.word[w] = bytes & 4 * step ? from.word[w + step] : from.word[w];
+  }
+#pragma unroll
+  for (int w = 0; w < COUNT * sizeof(T) / 4; w++)
+    to.word[at * sizeof(T) / 4 + w] = sizeof(T) < 4 ? funnel(from.word[w], from.word[w + 1], bytes % 4 * 8) : from.word[w];
+}
+
+template <int N> DEVICE void narrow(Packed<bf16, N>& to, const Packed<float, N>& from) {
+#pragma unroll
+  for (int w = 0; w < N / 2; w++) to.word[w] = pair_bf16(from[2 * w], from[2 * w + 1]);
+}
+template <int N> DEVICE void narrow(Packed<f16, N>& to, const Packed<float, N>& from) {
+#pragma unroll
+  for (int w = 0; w < N / 2; w++) to.word[w] = pair_f16(from[2 * w], from[2 * w + 1]);
+}
+template <class T, int N> DEVICE void repack(Packed<T, N>& held) {
+#pragma unroll
+  for (int w = 0; w < held.WORDS; w++) forget(held.word[w]);
+}
+
+// Division of an index that is proved not to be negative.
+template <class T> DEVICE T over(T a, T b) { return typename Unsigned<sizeof(T)>::type(a) / b; }
+template <class T> DEVICE T modulo(T a, T b) { return typename Unsigned<sizeof(T)>::type(a) % b; }

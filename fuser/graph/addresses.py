@@ -1,0 +1,135 @@
+"""Where in memory a load falls, and from that the loops that a group of formulas should run over."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from fuser.graph.nodes import Input, Shape, Tensor
+from fuser.ir import index
+from fuser.ir.dtypes import INDEX
+from fuser.ir.expr import Expr, Load, Op, Var, walk
+from fuser.ir.rewrite import evaluate, substituter
+
+_MOST_SPLITS = 8
+
+
+def strides(tensor: Tensor) -> Shape:
+    if isinstance(tensor, Input):
+        return tensor.strides
+    return tuple(math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape)))
+
+
+def address(read: Load, axes: Collection[int] | None = None) -> Expr:
+    """In elements from the tensor's pointer; with `axes`, counting only those."""
+    steps = [
+        step
+        for axis, step in enumerate(zip(read.args, strides(read.source), strict=True))
+        if axes is None or axis in axes
+    ]
+    return index.linear(steps, read.source.offset if isinstance(read.source, Input) else 0)
+
+
+def proved(read: Load) -> list[int]:
+    """The axes along which the load is always in range. The others keep their bounds."""
+    return [
+        axis
+        for axis, (at, size) in enumerate(zip(read.args, read.source.shape, strict=True))
+        if 0 <= at.lo <= at.hi < size
+    ]
+
+
+def heaviest(reads: Sequence[Load]) -> Load | None:
+    def weight(read: Load) -> int:
+        return math.prod(var.hi + 1 for var in address(read).free if var.dtype is INDEX) * read.dtype.itemsize
+
+    return max(reads, key=weight, default=None)
+
+
+def memory_order(axes: Sequence[Var], place: Expr | None) -> list[Var]:
+    """Outermost first. Axes that the address does not depend on come first, and ties keep their order."""
+
+    def distance(axis: Var) -> float:
+        step = index.stride(place, axis) if place is not None else 0
+        if step is None and place is not None:
+            step = (evaluate(place, {axis: axis.hi}) - evaluate(place, {})) / axis.hi or 1
+        return abs(step or math.inf)
+
+    return sorted(axes, key=distance, reverse=True)
+
+
+@dataclass
+class Domain:
+    """Axes, their origins, and every index that is computed from them."""
+
+    axes: list[Var]
+    origin: dict[Var, Var]
+    indices: list[Expr]
+    main: Expr | None
+    """The address whose order the axes follow."""
+    values: dict[Var, Expr]
+    """Each original axis, in terms of the present ones."""
+
+    @classmethod
+    def of(cls, axes: Sequence[Var], values: Sequence[Expr], main: Load | None, inside: Collection[Tensor]) -> Domain:
+        """`inside` are the tensors that never reach memory."""
+        found: list[Expr] = []
+        for e in walk(*values):
+            if type(e) is not Load:
+                found += [arg for arg in e.args if arg.dtype is INDEX and e.dtype is not INDEX]
+            elif e.source not in inside:
+                safe = proved(e)
+                found += [address(e, safe), *(at for axis, at in enumerate(e.args) if axis not in safe)]
+        place = None if main is None else address(main)
+        return cls(list(axes), {a: a for a in axes}, list(dict.fromkeys(found)), place, {a: a for a in axes})
+
+    def _divisions(self, indices: Sequence[Expr]) -> list[Op]:
+        return [
+            e for e in walk(*indices) if type(e) is Op and e.dtype is INDEX and e.name in ("floor_divide", "remainder")
+        ]
+
+    def _cuts(self) -> Iterator[tuple[Var, int]]:
+        for division in self._divisions(self.indices):
+            for axis, factor in index.terms(division.args[0])[0].items():
+                size, rest = divmod(division.args[1].lo, abs(factor))
+                if (
+                    isinstance(axis, Var)
+                    and axis in self.axes
+                    and not rest
+                    and 1 < size <= axis.hi
+                    and (axis.hi + 1) % size == 0
+                ):
+                    yield axis, size
+
+    def split_reshapes(self, whole: Collection[Var]) -> None:
+        """Splits axes wherever that removes divisions, such as those of a reshape of a strided array."""
+        for _ in range(_MOST_SPLITS):
+            before = len(self._divisions(self.indices))
+            for axis, size in dict.fromkeys(cut for cut in self._cuts() if cut[0] not in whole):
+                outer, inner = Var(axis.name, hi=(axis.hi + 1) // size - 1), Var(axis.name, hi=size - 1)
+                rewrite = substituter({axis: outer * size + inner})
+                if len(self._divisions(indices := [rewrite(at) for at in self.indices])) < before:
+                    self.indices, self.main = indices, None if self.main is None else rewrite(self.main)
+                    self.values = {old: rewrite(value) for old, value in self.values.items()}
+                    self.axes = [new for a in self.axes for new in ((outer, inner) if a is axis else (a,))]
+                    self.origin |= {outer: self.origin[axis], inner: self.origin[axis]}
+                    break
+            else:
+                return
+
+    def runs(self, marked: Collection[Var]) -> list[list[Var]]:
+        """The axes in memory order, in runs that every index walks as one. A run is all marked or all not."""
+
+        def joins(outer: Var, inner: Var) -> bool:
+            steps = ((index.stride(at, outer), index.stride(at, inner)) for at in self.indices)
+            same_kind = (self.origin[outer] in marked) == (self.origin[inner] in marked)
+            return same_kind and all(b is not None and a == b * (inner.hi + 1) for a, b in steps)
+
+        found: list[list[Var]] = []
+        for axis in memory_order(self.axes, self.main):
+            if found and joins(found[-1][-1], axis):
+                found[-1].append(axis)
+            else:
+                found.append([axis])
+        return found

@@ -1,0 +1,156 @@
+"""Turns a group into a `Fusion`: as few loops as its indices allow, and one strided view for each access."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fuser.graph.addresses import Domain, address, heaviest, proved, strides
+from fuser.graph.nodes import Input, Tensor, positions
+from fuser.graph.segments import Axes, Group, Member
+from fuser.ir import index
+from fuser.ir.expr import Expr, Load, Var, load
+from fuser.ir.rewrite import load_replacer, rewriter, substituter
+from fuser.loops.fusion import Fusion
+from fuser.loops.nodes import Array, Buffer, Loop, Reduce, Scan, Statement, Store
+
+_NOUNS = {"add": "sum", "multiply": "product", "maximum": "max", "minimum": "min"}
+
+
+class Views:
+    """The arrays behind some tensors, and strided views of them."""
+
+    def __init__(self, read: Sequence[Tensor], written: Sequence[Tensor]) -> None:
+        self._names: Counter[str] = Counter()
+        self._buffers: dict[Hashable, Buffer] = {}
+        behind: dict[Hashable, list[Tensor]] = {}
+        for tensor in (*read, *written):
+            behind.setdefault(self._pointer(tensor), []).append(tensor)
+        changed = {self._pointer(tensor) for tensor in written}
+        self.arrays = {pointer: self._array(tensors, pointer in changed) for pointer, tensors in behind.items()}
+        self.tensors = tuple(tensors[0] for tensors in behind.values())
+
+    @staticmethod
+    def _pointer(tensor: Tensor) -> Hashable:
+        return (tensor.argument, tensor.dtype) if isinstance(tensor, Input) else tensor
+
+    def name(self, wish: str) -> str:
+        while (name := f"{wish}{self._names[wish] or ''}") != wish and name in self._names:
+            self._names[wish] += 1
+        self._names.update({wish, name})
+        return name
+
+    def _array(self, tensors: Sequence[Tensor], written: bool) -> Array:
+        spans, first = [address(load(tensor, positions(tensor.shape))) for tensor in tensors], tensors[0]
+        ends = index.const(min(span.lo for span in spans)), index.const(max(span.hi for span in spans) + 1)
+        phase = first.phase // first.dtype.itemsize if isinstance(first, Input) else 0
+        return Array(self.name(first.name or "temporary"), first.dtype, *ends, phase, written)
+
+    def view(self, read: Load) -> Load:
+        """One dimension for each term of the address; axes that may be out of range stay as they are."""
+        tensor, safe = read.source, proved(read)
+        factors, offset = index.terms(address(read, safe))
+        dims = [(atom - atom.lo if atom.lo else atom, atom.hi - atom.lo + 1, step) for atom, step in factors.items()]
+        offset += sum(atom.lo * step for atom, step in factors.items())
+        dims += [
+            dim
+            for axis, dim in enumerate(zip(read.args, tensor.shape, strides(tensor), strict=True))
+            if axis not in safe
+        ]
+        array = self.arrays[self._pointer(tensor)]
+        shape, steps = (tuple(index.const(dim[n]) for dim in dims) for n in (1, 2))  # type: ignore[arg-type]
+        made = Buffer(array.name, array.dtype, shape, array, steps, index.const(offset))
+        return load(self._buffers.setdefault((array, shape, steps, offset), made), (dim[0] for dim in dims))
+
+
+def _loops(group: Group, members: Sequence[Member], places: Sequence[Load]) -> tuple[dict[Loop, Var], dict[Var, Expr]]:
+    """The loops, each with one of the group's axes that it covers, and the value of each axis."""
+    inside = {tensor for member in members if member.over for tensor in member.stage.tensors}
+    reads = [read for member in members for read in member.reads if read.source not in inside]
+    full = [place for place in places if place.free >= set(group.axes)]
+    main = heaviest(reads + full) if group.folds else places[0]
+    domain = Domain.of(group.axes, [*(v for member in members for v in member.values), *places], main, inside)
+    domain.split_reshapes(whole=[axis for member in members if member.stage.running for axis in member.over])
+    loops: dict[Loop, Var] = {}
+    digits: dict[Var, Expr] = {}
+    for n, run in enumerate(domain.runs(group.folds[0] if group.folds else ())):
+        sizes = [axis.hi + 1 for axis in run]
+        loops[loop := Loop("ijklmn"[n] if n < 6 else f"i{n}", math.prod(sizes))] = domain.origin[run[0]]
+        digits |= zip(run, index.unravel(loop, sizes), strict=True)
+    rewrite = substituter(digits)
+    return loops, {axis: rewrite(value) for axis, value in domain.values.items()}
+
+
+def _in_order(statements: Sequence[Statement], loops: tuple[Loop, ...], updated: set[Statement]) -> list[Statement]:
+    """Pass by pass over all loops, then what runs over fewer; arguments change last."""
+    passes: dict[Any, int] = {}
+    for s in statements:
+        passes[s] = max((passes.get(read.source, 0) for read in s.reads), default=0)
+        passes |= dict.fromkeys(s.targets, passes[s] + 1)
+    return sorted(statements, key=lambda s: (s in updated, s.loops != loops, passes[s]))
+
+
+def _old_contents_first(statements: list[Statement], updated: set[Statement], views: Views) -> list[Statement]:
+    """Where one update reads what another overwrites, the old element is held in a register."""
+    targets = {s.targets[0].array: s for s in updated}
+    last = [s for s in statements if s in updated]
+    crossed = dict.fromkeys(r for s in last for r in s.reads if targets.get(r.source.array, s) is not s)
+    crossed = {read: None for read in crossed if not any(load(s.targets[0], s.indices).free - read.free for s in last)}
+    loops, held = statements[-1].loops, {}
+    for read in crossed:
+        shape = tuple(loop.extent for loop in loops)
+        held[read] = load(Buffer(views.name(f"{read.source.name}_old"), read.dtype, shape, memory="register"), loops)
+    rewrite = load_replacer(lambda read: held.get(read, read))
+    copies: list[Statement] = [Store(new.source.name, loops, (new.source,), loops, (old,)) for old, new in held.items()]
+    return copies + [statement.rewritten(rewrite) for statement in statements] if held else statements
+
+
+def fuse(
+    group: Group, stored: Mapping[Tensor, Tensor], name: str, scalars: Sequence[Var]
+) -> tuple[Fusion, tuple[Tensor, ...]]:
+    """`stored` says where each tensor that outlives the kernel goes. Also returns the tensor behind each array."""
+    members = [m for m in group.members if m.over or m.stage.tensors[0] in stored]
+    places = {tensor: load(stored[tensor], member.element) for tensor, member in group.made.items() if tensor in stored}
+    origins, values = _loops(group, members, list(places.values()))
+    sources = dict.fromkeys(read.source for m in members for read in m.reads if read.source not in group.made)
+    views = Views(list(sources), [place.source for place in places.values()])
+    results: dict[Tensor, Load] = {}
+
+    def among(axes: Axes) -> tuple[Loop, ...]:
+        return tuple(loop for loop, origin in origins.items() if origin in axes)
+
+    def lowered(e: Expr) -> Expr:
+        if type(e) is Load:
+            return results[e.source] if e.source in results else views.view(e)
+        return values.get(e, e)  # type: ignore[call-overload]
+
+    rewrite = rewriter(lowered)
+    statements: list[Statement] = []
+    updated: set[Statement] = set()
+    for member in members:
+        stage, loops, formulas = member.stage, among(member.axes), tuple(map(rewrite, member.values))
+        if stage.reducer:
+            kept = loops if stage.running else among(member.axes - member.over)
+            shape, noun = tuple(loop.extent for loop in kept), _NOUNS.get(stage.reducer.name, stage.reducer.name)
+            targets = tuple(Buffer(views.name(t.name or noun), t.dtype, shape) for t in stage.tensors)
+            common = targets[-1].name, loops, targets, kept, formulas
+            scan = Scan(*common, reducer=stage.reducer, along=among(member.over)) if stage.running else None
+            statements.append(scan or Reduce(*common, reducer=stage.reducer))
+            results |= {tensor: load(target, kept) for tensor, target in zip(stage.tensors, targets, strict=True)}
+            loops, formulas = kept, tuple(results[tensor] for tensor in stage.tensors)
+        for tensor, formula in zip(stage.tensors, formulas, strict=True):
+            if tensor in stored:
+                place = views.view(load(stored[tensor], map(rewrite, member.element)))
+                taken = any(s.stage == place.source.name for s in statements) or isinstance(stored[tensor], Input)
+                label = views.name(f"{place.source.name}_new") if taken else place.source.name
+                statements.append(Store(label, loops, (replace(place.source),), place.args, (formula,)))
+                updated |= {statements[-1]} if isinstance(stored[tensor], Input) else set()
+    statements = _old_contents_first(_in_order(statements, tuple(origins), updated), updated, views)
+    used = frozenset[Var]().union(*(value.free for s in statements for value in s.values))
+    arrays = tuple(views.arrays.values())
+    return Fusion(
+        name, tuple(origins), tuple(statements), arrays, tuple(v for v in scalars if v in used)
+    ), views.tensors

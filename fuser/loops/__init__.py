@@ -1,0 +1,1 @@
+"""The loop IR and its rewrites: what schedulers and users schedule with."""

@@ -1,0 +1,159 @@
+"""A fusion as flat, plain data: for its key, for other processes, and to see which numbers two fusions differ in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fuser.ir import index, scalar
+from fuser.ir.dtypes import BOOL, BY_NAME, INDEX, kind
+from fuser.ir.expr import Affine, Const, Expr, Load, Op, Var, load, node, ordered
+from fuser.ir.ops import OPS
+from fuser.ir.reducers import REDUCERS
+from fuser.loops.fusion import Fusion
+from fuser.loops.nodes import Array, Buffer, Loop, Reduce, Scan, Statement, Store
+
+Number = tuple[str, str, int | str]
+"""Its role (extent, stride or other), its dtype's name, and its value; a float is written in hexadecimal."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    structure: tuple[Any, ...]
+    """Rows that refer to earlier rows by position. A row `("number",)` stands for the next of `numbers`."""
+    numbers: tuple[Number, ...]
+    """The extents of the fusion's loops come first."""
+    names: tuple[str, ...]
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.rows: list[tuple[Any, ...]] = []
+        self.numbers: list[Number] = []
+        self.names: list[str] = []
+        self.known: dict[Any, int] = {}
+
+    def row(self, *fields: Any, name: str | None = None) -> int:
+        self.rows.append(fields)
+        self.names += [] if name is None else [name]
+        return len(self.rows) - 1
+
+    def number(self, value: Any, role: str = "other", dtype: str = INDEX.name) -> int:
+        self.numbers.append((role, dtype, value.hex() if isinstance(value, float) else value))
+        return self.row("number")
+
+    def stride(self, value: int) -> int:
+        """Whether neighbours touch is a matter of structure."""
+        return self.row("fixed", value) if abs(value) == 1 else self.number(value, "stride")
+
+    def buffer(self, b: Buffer) -> int:
+        if b not in self.known:
+            shape = tuple(self.number(size.lo, "extent") for size in b.shape)
+            view = (self.known[b.array], tuple(self.stride(s.lo) for s in b.strides)) if b.array else (None, ())
+            offset = self.number(b.offset.lo, "stride")
+            self.known[b] = self.row("buffer", b.dtype.name, shape, *view, offset, name=b.name)
+        return self.known[b]
+
+    def expression(self, root: Expr) -> int:
+        def operands(e: Expr) -> Sequence[Expr]:
+            divides = type(e) is Op and e.dtype is INDEX and e.name in ("floor_divide", "remainder")
+            return () if e in self.known else e.args[:1] if divides else e.args
+
+        for e in ordered([root], operands):
+            if e in self.known:
+                continue
+            args = tuple(self.known[arg] for arg in operands(e))
+            match e:
+                case Const(value) if e.dtype == BOOL:
+                    self.known[e] = self.row("truth", value)
+                case Const(value):
+                    self.known[e] = self.number(value, dtype=e.dtype.name)
+                case Affine():
+                    factors = tuple(map(self.stride, e.factors))
+                    self.known[e] = self.row("affine", args, factors, self.number(e.offset, "stride"))
+                case Load(source):
+                    self.known[e] = self.row("load", self.buffer(source), args)
+                case Op(name):
+                    divisors = tuple(self.row("fixed", arg.lo) for arg in e.args[len(args) :])
+                    self.known[e] = self.row("op", name, e.dtype.name, args + divisors)
+        return self.known[root]
+
+    def statement(self, s: Statement) -> int:
+        parts = [tuple(map(self.expression, part)) for part in (s.loops, s.indices, s.values)]
+        reducer = s.reducer.name if isinstance(s, Reduce | Scan) else None
+        along = tuple(map(self.expression, s.along)) if isinstance(s, Scan) else None
+        return self.row("statement", tuple(map(self.buffer, s.targets)), *parts, reducer, along, name=s.stage)
+
+
+def encode(fusion: Fusion) -> Encoded:
+    """For a fusion without run-time sizes."""
+    out = _Encoder()
+    for loop in fusion.loops:
+        out.known[loop] = out.row("loop", out.number(loop.extent.lo, "extent"), name=loop.name)
+    for a in fusion.arrays:
+        ends = out.number(a.first.lo), out.number(a.stop.lo)
+        out.known[a] = out.row("array", a.dtype.name, *ends, a.phase, a.written, name=a.name)
+    for var in fusion.scalars:
+        out.known[var] = out.row("scalar", var.dtype.name, name=var.name)
+    for statement in fusion.statements:
+        out.statement(statement)
+    return Encoded(tuple(out.rows), tuple(out.numbers), (*out.names, fusion.name))
+
+
+def constant(number: Number) -> Expr:
+    _, name, value = number
+    dtype = BY_NAME[name]
+    return scalar.const(float.fromhex(str(value)) if kind(dtype) == "f" else value, dtype)
+
+
+def decode(encoded: Encoded, numbers: Sequence[Expr] | None = None, sizes: tuple[Var, ...] = ()) -> Fusion:
+    """With `numbers`, those expressions, which depend on the run-time `sizes`, stand in for the encoded ones."""
+    values = iter(map(constant, encoded.numbers) if numbers is None else numbers)
+    name: Callable[[], str] = iter(encoded.names).__next__
+    made: list[Any] = []
+
+    def each(rows: Sequence[int]) -> tuple[Any, ...]:
+        return tuple(made[row] for row in rows)
+
+    def build(row: tuple[Any, ...]) -> Any:
+        match row:
+            case ("number",):
+                return next(values)
+            case ("fixed", value):
+                return index.const(value)
+            case ("truth", value):
+                return index.truth(value)
+            case ("loop", extent):
+                return Loop(name(), made[extent])
+            case ("scalar", dtype):
+                return Var(name(), BY_NAME[dtype])
+            case ("array", dtype, first, stop, phase, written):
+                return Array(name(), BY_NAME[dtype], made[first], made[stop], phase, written)
+            case ("buffer", dtype, shape, array, strides, offset):
+                behind = None if array is None else made[array]
+                return Buffer(name(), BY_NAME[dtype], each(shape), behind, each(strides), made[offset])
+            case ("affine", args, factors, offset):
+                return index.linear((x, 1) for x in (*map(index.multiply, each(args), each(factors)), made[offset]))
+            case ("load", buffer, args):
+                return load(made[buffer], each(args))
+            case ("op", "cast", dtype, (arg,)):
+                return scalar.cast(made[arg], BY_NAME[dtype])
+            case ("op", "where", _, args):
+                return scalar.where(*each(args))
+            case ("op", op, dtype, args):
+                return scalar.op(op, *each(args)) if op in OPS else node(op, each(args), BY_NAME[dtype])
+            case ("statement", targets, loops, indices, results, reducer, along):
+                fields = name(), each(loops), each(targets), each(indices), each(results)
+                if along is not None:
+                    return Scan(*fields, reducer=REDUCERS[reducer], along=each(along))
+                return Reduce(*fields, reducer=REDUCERS[reducer]) if reducer else Store(*fields)
+        raise ValueError(f"{row} is no row of an encoded fusion")
+
+    for row in encoded.structure:
+        made.append(build(row))
+    loops, statements, arrays, scalars = (
+        tuple(x for x, row in zip(made, encoded.structure, strict=True) if row[0] == label)
+        for label in ("loop", "statement", "array", "scalar")
+    )
+    return Fusion(name(), loops, statements, arrays, scalars, sizes)

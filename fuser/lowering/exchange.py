@@ -1,0 +1,171 @@
+"""Passing a reducer's state between threads: by shuffles in a warp, then through shared memory in a block,
+then through the peers' shared memory in a cluster. Every thread ends with the same bits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from fuser.ir import index, scalar
+from fuser.ir.expr import Expr, Load, load, node
+from fuser.ir.reducers import State
+from fuser.loops.fusion import volume
+from fuser.loops.nodes import Loop
+from fuser.lowering.nodes import Accumulate, Assign, Barrier, Call, Declare, Node, Storage, nested, registers
+from fuser.lowering.threads import WARP, Digit, ThreadMap
+
+_MOST_GATHERED = 8
+"""Partial results that each thread reads for itself. Past that, the block shares the work out."""
+
+
+def _lanes(digit: Digit) -> int:
+    """How many values of the digit lie in one warp, an aligned power of two apart."""
+    return math.gcd(digit.size.hi, WARP // digit.stride.hi) if WARP % digit.stride.hi == 0 else 1
+
+
+def _ceil_power(n: int) -> int:
+    return 1 << (n - 1).bit_length()
+
+
+def _number(digits: Sequence[tuple[Expr, int]]) -> tuple[Expr, int]:
+    """The number with these values and sizes, fastest first, and how many there are."""
+    sizes = [size for _, size in reversed(digits)]
+    return index.ravel([value for value, _ in reversed(digits)], sizes), math.prod(sizes)
+
+
+def _moved(how: str, state: State, by: Expr) -> State:
+    return tuple(node(how, (value, by), value.dtype) for value in state)
+
+
+class Exchange:
+    def __init__(self, leaf: Accumulate, threads: ThreadMap, around: Sequence[Loop]) -> None:
+        self.leaf, self.threads, self.merge = leaf, threads, leaf.reducer.merge
+        self.identity = leaf.reducer.identity(*(place.dtype for place in leaf.places))
+        self.folded, self.inner = leaf.crossing.folded, leaf.unopened if leaf.scan else leaf.inner
+        self.own = _number([(loop, loop.extent.hi) for loop in reversed(self.inner)])
+        self.cell, self.cells = _number([*((d.value, d.size.hi) for d in leaf.crossing.kept), self.own])
+        self.part, self.parts = _number([(d.value // _lanes(d), d.size.hi // _lanes(d)) for d in self.folded])
+        # Inside a loop two buffers take turns, so that one barrier an iteration is enough.
+        self.turn = index.ravel(around, [loop.extent for loop in around]) % 2
+
+    def _registers(self, suffix: str, size: int = 1, at: Expr | int = 0) -> tuple[list[Node], tuple[Load, ...]]:
+        places = tuple(registers(f"{p.source.name}_{suffix}", p.dtype, size)[at] for p in self.leaf.places)
+        return [Declare(place.source) for place in places], places
+
+    def _shared(self, suffix: str, size: int) -> Callable[[Expr], tuple[Load, ...]]:
+        total = index.const(size * (self.turn.hi + 1))
+        made = [Storage(f"{p.source.name}_{suffix}", p.dtype, "shared", total) for p in self.leaf.places]
+        return lambda at: tuple(storage[self.turn * size + at] for storage in made)
+
+    def _butterfly(self, places: tuple[Load, ...], stride: int, lanes: int) -> list[Node]:
+        if lanes == 1:
+            return []
+        step = Loop("step", lanes.bit_length() - 1)
+        declared, other = self._registers("other")
+        fetch = Assign(other, _moved("shuffle_xor", places, index.shifted(index.const(stride), step)))
+        nodes = nested([step], [*declared, fetch, Assign(places, self.merge(places, other))])
+        if not self.leaf.reducer.symmetric:
+            lane = self.threads.thread % WARP
+            nodes.append(Assign(places, _moved("shuffle", places, lane - lane // stride % lanes * stride)))
+        return nodes
+
+    def _fold(
+        self, into: tuple[Load, ...], read: Callable[[Expr], State], parts: int, stride: int, lanes: int, *mask: Expr
+    ) -> list[Node]:
+        """`lanes` threads, `stride` apart, each read some of the parts, and all end with their merge."""
+        lane, later = self.threads.thread // stride % lanes, Loop("part", max(-(-parts // lanes) - 1, 1))
+        present = scalar.every((*mask, lane < parts))
+        first = (load(x.source, (x.args[0], present)) for x in read(lane) if isinstance(x, Load))
+        nodes: list[Node] = [
+            Assign(into, tuple(scalar.where(present, x, i) for x, i in zip(first, self.identity, strict=True)))
+        ]
+        if parts > lanes:
+            part = (later + 1) * lanes + lane
+            nodes += nested([later], [Assign(into, self.merge(into, read(part)), (*mask, part < parts))], most=16)
+        return nodes + self._butterfly(into, stride, lanes)
+
+    def _round(
+        self, suffix: str, parts: int, publish: Callable[[Callable[[Expr], tuple[Load, ...]]], list[Node]]
+    ) -> list[Node]:
+        """Each part is published to shared memory, and then folded."""
+        places, thread, count = self.leaf.places, self.threads.thread, self.threads.threads
+        stride, lanes = max(((d.stride.hi, _lanes(d)) for d in self.folded), key=lambda x: x[1], default=(1, 1))
+        lanes = min(lanes, _ceil_power(parts))
+        alone = volume(self.inner) * -(-parts // lanes) <= _MOST_GATHERED
+        if not alone:
+            stride, lanes = 1, min(WARP, _ceil_power(parts), _ceil_power(count // self.cells + 1) // 2 or 1)
+        pitch = self.cells | 1 if alone else self.cells + (WARP // lanes - self.cells) % WARP
+        table = self._shared(suffix, parts * pitch)
+        nodes = publish(lambda part: table(part * pitch + self.cell))
+        if alone:
+            return nodes + nested(
+                self.inner, self._fold(places, lambda p: table(p * pitch + self.cell), parts, stride, lanes)
+            )
+        batch = Loop("batch", -(-self.cells * lanes // count))
+        cell, results = batch * (count // lanes) + thread // lanes, self._shared(f"{suffix}_merged", self.cells)
+        declared, mine = self._registers("cell")
+        work = self._fold(mine, lambda part: table(part * pitch + cell), parts, 1, lanes, cell < self.cells)
+        work.append(Assign(results(cell), mine, (cell < self.cells, thread % lanes < 1)))
+        nodes += nested([batch], declared + work, most=1)
+        return [*nodes, Barrier("block"), *nested(self.inner, [Assign(places, results(self.cell))])]
+
+    def reduce(self) -> list[Node]:
+        places, crossing = self.leaf.places, self.leaf.crossing
+        steps = [step for d in self.folded for step in self._butterfly(places, d.stride.hi, _lanes(d))]
+        nodes = nested(self.inner, steps) if steps else []
+
+        def to_block(slot: Callable[[Expr], tuple[Load, ...]]) -> list[Node]:
+            first = (*crossing.active, *(d.value % _lanes(d) < 1 for d in self.folded))
+            return [*nested(self.inner, [Assign(slot(self.part), places, first)]), Barrier("block")]
+
+        def to_cluster(slot: Callable[[Expr], tuple[Load, ...]]) -> list[Node]:
+            sender, senders = _number([(d.value, d.size.hi) for d in self.folded])
+            again = Loop("again", -(-self.threads.cluster // senders))
+            rank = again * senders + sender
+            mask = (*(crossing.active or self._spare()), rank < self.threads.cluster)
+            sends = [
+                Call("send", (to.source, to.args[0], rank, x), mask=mask)
+                for to, x in zip(slot(self.threads.rank), places, strict=True)
+            ]
+            return [*nested([again, *self.inner], sends), Barrier("cluster")]
+
+        # Threads that pad the block hold nothing, yet stages without thread loops run in them too.
+        if self.parts > 1 or (self.folded and crossing.active and crossing.uniform):
+            nodes += self._round("warps", self.parts, to_block)
+        if crossing.cluster:
+            nodes += self._round("blocks", self.threads.cluster, to_cluster)
+        return nodes
+
+    def _spare(self) -> tuple[Expr, ...]:
+        """A stage without thread loops runs in every thread; one of them speaks for the block."""
+        return () if self.folded or self.leaf.crossing.kept else (self.threads.thread < 1,)
+
+    def scan(self, value: State) -> tuple[list[Node], State, State]:
+        """The nodes, and what they leave: the fold of the values of earlier threads, and of all threads."""
+        (digit,) = self.folded
+        stride, lanes, lane = digit.stride.hi, _lanes(digit), self.threads.thread % WARP
+        place = digit.value % lanes
+        at, size = self.own
+        (declared, total), (more, before) = self._registers("all", size, at), self._registers("earlier", size, at)
+        work: list[Node] = [Assign(total, value), Assign(before, self.identity)]
+        if lanes > 1:
+            step = Loop("step", lanes.bit_length() - 1)
+            gap, (local, other) = index.shifted(index.const(1), step), self._registers("other")
+            fetch = Assign(other, _moved("shuffle", total, (lane - gap * stride) % WARP))
+            work += [*local, *nested([step], [fetch, Assign(total, self.merge(other, total), (place >= gap,))])]
+            work += [
+                Assign(other, _moved("shuffle", total, (lane - stride) % WARP)),
+                Assign(before, other, (place >= 1,)),
+            ]
+            work.append(Assign(total, _moved("shuffle", total, lane + (lanes - 1 - place) * stride)))
+        if self.parts == 1:
+            return declared + more + nested(self.inner, work), before, total
+        table, part = self._shared("warps", self.parts * self.cells), Loop("part", self.parts)
+        work.append(Assign(table(self.part * self.cells + self.cell), total, (*self.leaf.crossing.active, place < 1)))
+        mine = (part <= self.part, self.part <= part)
+        steps = [
+            Assign(before, self.merge(total, before), mine),
+            Assign(total, self.merge(total, table(part * self.cells + self.cell))),
+        ]
+        gather = nested(self.inner, [Assign(total, self.identity), *nested([part], steps, most=WARP)])
+        return [*declared, *more, *nested(self.inner, work), Barrier("block"), *gather], before, total

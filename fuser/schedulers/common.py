@@ -1,0 +1,95 @@
+"""Arithmetic and scheduling steps that several schedulers share."""
+
+from collections.abc import Iterable, Sequence
+
+from fuser.ir import index
+from fuser.ir.expr import Expr, loads
+from fuser.ir.rewrite import substituter
+from fuser.loops.fusion import Fusion
+from fuser.loops.nest import LoopNest
+from fuser.loops.nodes import Array, Loop
+
+WIDEST = 16
+"""Bytes in one access."""
+MOST_CACHED = 24
+"""Distinct reads that are all issued before their first use. Past that they would not fit in registers."""
+
+
+def ceildiv(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def ceil_power(n: int) -> int:
+    return 1 << (max(n, 1) - 1).bit_length()
+
+
+def floor_power(n: int) -> int:
+    return 1 << max(n, 1).bit_length() - 1
+
+
+def coarse(n: int) -> int:
+    """n, rounded up to a power of 8. Rules that see only this give few kernels over a wide range of sizes."""
+    return 1 << 3 * ceildiv((max(n, 2) - 1).bit_length(), 3)
+
+
+def powers(low: int, high: int) -> list[int]:
+    """The powers of two from `low` to `high`; at least `low`."""
+    return [1 << n for n in range(low.bit_length() - 1, max(high, low).bit_length())]
+
+
+def widest_vector(fusion: Fusion) -> int:
+    """Elements in one full access to the widest of the arrays that are streamed."""
+    return WIDEST // max(access.itemsize for access in fusion.streams)
+
+
+def bytes_read(fusion: Fusion) -> int:
+    """By one point of the loops, from the arrays that are streamed."""
+    return sum(access.itemsize for access in fusion.streams if not access.written) or fusion.streams[0].itemsize
+
+
+def arrays_read(fusion: Fusion) -> list[Array]:
+    """An array of indices comes before the array that it indexes."""
+    return list(dict.fromkeys(a.buffer.array for a in fusion.accesses if a.buffer.array and not a.written))
+
+
+def deal(nest: LoopNest, loop: Loop, *factors: int) -> tuple[LoopNest, tuple[Loop, ...]]:
+    """Splits a loop, and also returns all its parts."""
+    nest = nest.split(loop, *factors)
+    return nest, (nest.current(loop), *nest.inside(loop, len(factors)))
+
+
+def deal_copy(nest: LoopNest, loops: Sequence[Loop], threads: int, vector: int) -> LoopNest:
+    """Spreads a tile, with its loops in memory order, over the block's threads."""
+    if not loops:
+        return nest
+    nest = nest.reorder(*loops).merge(*loops)
+    threads = min(threads, ceildiv(nest.current(loops[0]).extent.hi, vector))
+    nest, (step, thread, lane) = deal(nest, loops[0], threads, vector)
+    return nest.bind([thread], "thread").unroll(step).vectorize(lane)
+
+
+def load_first(nest: LoopNest, arrays: Iterable[Array], at: Loop | None) -> LoopNest:
+    """Inside `at`, a thread issues all its reads of the arrays before it uses any."""
+    names = [array.name for array in arrays]
+    inside = nest.statements if at is None else nest.statements_in(nest.current(at))
+    reads = {read for statement in inside for read in statement.reads if read.source.name in names}
+    if len(reads) <= MOST_CACHED:
+        for name in (name for name in names if any(read.source.name == name for read in reads)):
+            nest = nest.cache(name, at)
+    return nest
+
+
+def misalignment(nest: LoopNest, array: Array, loop: Loop, vector: int) -> Expr | None:
+    """By how many elements the array's rows along `loop` start past a whole vector, if they do and that can help."""
+    loop = nest.current(loop)
+    statements = nest.statements_in(loop)
+    places = [(read.source, read.args) for s in statements for read in s.reads]
+    places = [(target, s.indices) for s in statements for target in s.targets] + places
+    buffer, indices = next(
+        place for place in places if place[0].array is array and any(loop in at.free for at in place[1])
+    )
+    address = buffer.address(indices) + array.phase
+    start, period = substituter({loop: index.const(0)})(address), min(vector, WIDEST // array.dtype.itemsize)
+    if index.stride(address, loop) != 1 or index.residue(start, period) == (period, 0) or loads(start):
+        return None
+    return start % period

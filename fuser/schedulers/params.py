@@ -1,0 +1,76 @@
+"""What every scheduler is: a frozen record of parameters that knows its space, its default and its schedule."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, ClassVar, Self
+
+from fuser.device import Device
+from fuser.errors import ScheduleError
+from fuser.loops.fusion import Fusion
+from fuser.loops.nest import LoopNest
+
+FLAG = (0, 1)
+VECTORS = (1, 2, 4, 8, 16)
+THREADS = range(32, 1025, 32)
+
+
+def one_of(allowed: Sequence[int], default: int | None = None) -> Any:
+    """Declares a parameter. Its table column and its printed form follow from this."""
+    return field(default=allowed[0] if default is None else default, metadata={"allowed": allowed})
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise ScheduleError(reason)
+
+
+@dataclass(frozen=True)
+class Params(ABC):
+    scheduler: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raised when a change makes recorded timings misleading."""
+
+    @classmethod
+    @abstractmethod
+    def accepts(cls, fusion: Fusion) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def default(cls, fusion: Fusion, device: Device) -> Self:
+        """The analytic rule. It changes seldom with the outermost extent, so that many sizes share a binary."""
+
+    @classmethod
+    @abstractmethod
+    def space(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
+        """What is worth trying. `check` still has to pass."""
+
+    @abstractmethod
+    def schedule(self, fusion: Fusion, device: Device) -> LoopNest: ...
+
+    def check(self, fusion: Fusion, device: Device) -> None:
+        """Raises `ScheduleError` with the reason if these parameters are illegal here."""
+        for parameter in fields(self):
+            value, allowed = getattr(self, parameter.name), parameter.metadata["allowed"]
+            if type(value) is not int or value not in allowed:
+                steps = isinstance(allowed, range) and f"from {allowed[0]} to {allowed[-1]} in steps of {allowed.step}"
+                raise ScheduleError(f"{parameter.name} is {value!r}, but must be {steps or f'one of {allowed}'}")
+
+    def legal(self, fusion: Fusion, device: Device) -> bool:
+        try:
+            self.check(fusion, device)
+        except ScheduleError:
+            return False
+        return True
+
+    def most_rows(self, fusion: Fusion) -> int | None:
+        """How far the outermost extent may grow under the same schedule; None if without limit."""
+        return None
+
+    def values(self) -> dict[str, int]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.values().items())

@@ -1,0 +1,126 @@
+"""Running reductions, such as `cumsum`, along any axis."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from fuser.device import Device
+from fuser.loops.fusion import Fusion, volume
+from fuser.loops.nest import LoopNest
+from fuser.loops.nodes import Loop
+from fuser.schedulers.common import (
+    arrays_read,
+    bytes_read,
+    ceil_power,
+    ceildiv,
+    coarse,
+    deal,
+    load_first,
+    powers,
+    widest_vector,
+)
+from fuser.schedulers.folding import WARP, Folding, is_inner
+from fuser.schedulers.params import one_of, require
+
+
+@dataclass(frozen=True)
+class Scan(Folding):
+    scheduler = "scan"
+
+    steps: int = one_of(range(2**20))
+    """Steps in the piece of a row that one block scans; 0 for the whole row. Pieces cost a second read."""
+
+    @classmethod
+    def accepts(cls, fusion: Fusion) -> bool:
+        return bool(fusion.scans)
+
+    @classmethod
+    def default(cls, fusion: Fusion, device: Device) -> Self:
+        first, last, vector = fusion.loops[0], fusion.loops[-1].extent.hi, widest_vector(fusion)
+        rows, length = (
+            volume(side) // first.extent.hi * coarse(first.extent.hi) if first in side else volume(side)
+            for side in (fusion.kept, fusion.reduced)
+        )
+        unroll = max(1, min(4, 128 // (vector * bytes_read(fusion)), 2048 // (vector * fusion.cost)))
+        if is_inner(fusion):
+            vector = math.gcd(last, vector) if fusion.kept and last < 64 else vector
+            lanes = min(256, ceil_power(ceildiv(length, vector * unroll))) if fusion.kept else 256
+            params, blocks = cls(vector, unroll, max(lanes, 128), lanes), ceildiv(rows * lanes, max(lanes, 128))
+        else:
+            vector = math.gcd(last, vector)
+            lanes = min(ceildiv(rows, vector), 256 if length <= 64 or rows >= 1024 * vector * device.processors else 8)
+            params, blocks = cls(vector, min(2 * unroll, length), 256, lanes), ceildiv(rows, vector * lanes)
+        steps = ceildiv(length, params.span(fusion))
+        if 3 * blocks >= device.processors or steps <= 16:
+            return params
+        return replace(params, steps=ceil_power(ceildiv(steps * blocks, 16 * device.processors)))
+
+    @classmethod
+    def space(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
+        inner, widest, length = is_inner(fusion), widest_vector(fusion), volume(fusion.reduced)
+        vectors = sorted(
+            {widest, math.gcd(fusion.loops[-1].extent.hi, widest), min(16, 2 * widest) if inner else widest // 2 or 1}
+        )
+        for vector, unroll, threads in itertools.product(vectors, (1, 2, 4, 8, 16), (128, 256, 512, 1024)):
+            count = ceildiv(length if inner else volume(fusion.kept), vector)
+            choices = (
+                powers(min(WARP, ceil_power(count // 8)), min(threads, ceil_power(count)))
+                if inner
+                else sorted({min(count, n) for n in powers(4, 128)})
+            )
+            for lanes in choices if fusion.kept else [threads]:
+                params = cls(vector, unroll, threads, lanes)
+                if (
+                    lanes > threads
+                    or (unroll > 1 and params.span(fusion) >= 2 * length)
+                    or vector * unroll * bytes_read(fusion) > 256
+                ):
+                    continue
+                blocks, steps = params.kept_blocks(fusion), ceildiv(length, params.span(fusion))
+                if 8 * blocks >= device.processors or steps <= 64:
+                    yield params
+                if blocks < device.processors:
+                    sizes = {ceildiv(steps * blocks, n * device.processors) for n in (4, 16, 32)}
+                    yield from (replace(params, steps=size) for size in sorted(sizes) if size < steps)
+
+    def check(self, fusion: Fusion, device: Device) -> None:
+        super().check(fusion, device)
+        require(self.vector * self.unroll <= 128, "vector × unroll is more than 128 elements a thread")
+
+    def _deal(
+        self, nest: LoopNest, fusion: Fusion, row: Loop | None, pieces: list[Loop], loop: Loop
+    ) -> tuple[LoopNest, Loop]:
+        """Returns the loop of serial steps too."""
+        along, beside = self.sides(fusion)
+        if is_inner(fusion):
+            nest, (step, batch, thread, lane) = deal(nest, loop, self.unroll, along, self.vector)
+            nest, rows = deal(nest, row, beside) if row is not None else (nest, ())
+            blocks, threads, order = [*rows[:1], *pieces], [*rows[1:], thread], [*rows[1:], step, batch, thread, lane]
+        else:
+            assert row is not None
+            nest, (step, thread, batch) = deal(nest, loop, along, self.unroll)
+            nest, (block, other, lane) = deal(nest, row, beside, self.vector)
+            blocks, threads, order = [*pieces, block], [thread, other], [step, thread, batch, other, lane]
+        nest = nest.reorder(*blocks, *order).bind(blocks, "block").bind(threads, "thread")
+        return nest.unroll(batch).vectorize(lane), step
+
+    def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
+        nest, (loop,), stage = fusion.nest(device), fusion.reduced, fusion.scans[0].stage
+        nest = self.aligned(nest.merge(*fusion.kept) if fusion.kept else nest, fusion)
+        row = nest.current(fusion.kept[0]) if fusion.kept else None
+        if not self.steps:
+            nest, step = self._deal(nest, fusion, row, [], loop)
+            return load_first(nest, arrays_read(fusion), step)
+        nest, (piece, loop) = deal(nest, loop, self.steps * self.span(fusion))
+        own, nest = nest.loops_of(stage), nest.scan_in_pieces(stage, piece)
+        twin = dict(zip(own, nest.loops_of(f"{stage}_total"), strict=True))
+        nest, (earlier, batch, thread) = deal(nest, nest.loops_of(f"{stage}_before")[-1], 4, self.sides(fusion)[0])
+        nest, first = self._deal(nest, fusion, None if row is None else twin[row], [twin[piece]], twin[loop])
+        nest, step = self._deal(nest, fusion, row, [piece], loop)
+        nest = nest.bind(thread, "threadIdx.x" if is_inner(fusion) else "threadIdx.y").unroll(batch)
+        nest = nest.cache(f"{stage}_total", earlier)
+        return load_first(load_first(nest, arrays_read(fusion), first), arrays_read(fusion), step)

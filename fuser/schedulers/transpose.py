@@ -1,0 +1,190 @@
+"""Kernels whose arrays are contiguous along different loops. A block turns one tile in shared memory."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from fuser.device import Device
+from fuser.ir import index
+from fuser.loops.fusion import Access, Fusion, volume
+from fuser.loops.nest import LoopNest
+from fuser.loops.nodes import Loop
+from fuser.schedulers.common import WIDEST, arrays_read, ceil_power, ceildiv, deal, deal_copy, load_first, powers
+from fuser.schedulers.params import FLAG, THREADS, VECTORS, Params, one_of, require
+
+_SECTOR, _LINE = 32, 128
+_MOST_TILES = 8
+_MOST_PER_THREAD = 128
+
+
+def _order(access: Access) -> list[Loop]:
+    """The access's loops, fastest first."""
+    return sorted(access.loops, key=lambda loop: abs(access.stride(loop) or 0))
+
+
+def _scattered(fusion: Fusion, access: Access) -> bool:
+    """Whether walking the loops in their own order touches less than a sector at a time, and another order more."""
+    if len(access.loops) < 2 or fusion.loops[-1] not in access.loops or None in map(access.stride, access.loops):
+        return False
+    run = access.itemsize
+    for own, walked in zip(_order(access), reversed(access.loops), strict=True):
+        if own is not walked:
+            return run < _SECTOR and abs(access.stride(own) or 0) * access.itemsize <= max(run, WIDEST)
+        run *= own.extent.hi
+    return False
+
+
+def _turned(fusion: Fusion) -> list[Access]:
+    """The accesses that go through tiles: the largest scattered one, and those that are contiguous the same way."""
+    scattered = sorted((a for a in fusion.accesses if _scattered(fusion, a)), key=lambda a: -a.nbytes)
+    arrays = {a.buffer.array for a in scattered if _order(a)[0] is _order(scattered[0])[0]}
+    arrays -= {
+        a.buffer.array
+        for a in fusion.accesses
+        if a.written and len({b.written for b in fusion.accesses if b.buffer.array is a.buffer.array}) > 1
+    }
+    return [a for a in (*scattered, *(a for a in fusion.accesses if a not in scattered)) if a.buffer.array in arrays]
+
+
+def _covering(order: Sequence[Loop], length: int) -> list[Loop]:
+    """The fewest of the fastest loops that span `length` elements."""
+    return next((list(order[:n]) for n in range(1, len(order)) if volume(order[:n]) >= length), list(order))
+
+
+def _aligned(access: Access, most: int) -> int:
+    """The widest vector at which every run of the access starts."""
+    order, vector, run = _order(access), min(most, WIDEST // access.itemsize), 1
+    for loop in order:
+        step = access.stride(loop) or 0
+        if step != run:
+            vector = math.gcd(vector, run, step)
+        run = run * loop.extent.hi if step == run else 0
+    return math.gcd(vector, index.terms(access.address)[1])
+
+
+@dataclass(frozen=True)
+class Transpose(Params):
+    scheduler = "transpose"
+
+    tile_in: int = one_of(powers(4, 512), 64)
+    """Elements along the loops in which the turned arrays are contiguous."""
+    tile_out: int = one_of(powers(4, 512), 64)
+    """Elements along those in which the output is. Where the two share loops, the tile grows to their product."""
+    threads: int = one_of(THREADS, 256)
+    vector_in: int = one_of(VECTORS)
+    vector_out: int = one_of(VECTORS)
+    order: int = one_of(FLAG)
+    """Successive blocks follow 0: the output, or 1: the turned arrays."""
+
+    @classmethod
+    def accepts(cls, fusion: Fusion) -> bool:
+        return not fusion.reduced and 0 < len(_turned(fusion)) <= _MOST_TILES
+
+    @classmethod
+    def default(cls, fusion: Fusion, device: Device) -> Self:
+        turned, output = _turned(fusion), next(access for access in fusion.accesses if access.written)
+        vector_in, vector_out = _aligned(turned[0], 16), _aligned(output, 16)
+        size = sum(access.itemsize for access in turned)
+        tile_in, tile_out = (128, 128) if size == 1 else (64, 64) if size <= 4 else (32, 32)
+        small = cls(32, 32, 256, min(vector_in, 4), min(vector_out, 4))
+        full = cls(tile_in, tile_out, 256, vector_in, vector_out)
+        return small if fusion.cost > 256 or full._bytes(fusion) > 48 * 1024 else full
+
+    @classmethod
+    def space(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
+        turned, output = _turned(fusion), next(access for access in fusion.accesses if access.written)
+        sides = [
+            sorted({1, _aligned(a, 16), _aligned(a, WIDEST // a.itemsize // 2 or 1), WIDEST // a.itemsize})
+            for a in (turned[0], output)
+        ]
+        seen = set()
+        for tile_in, tile_out in itertools.product(powers(16, 256), repeat=2):
+            sizes = cls(tile_in, tile_out)._tile(fusion)
+            size = math.prod(n for _, n in sizes)
+            if (key := tuple((tuple(loops), n) for loops, n in sizes)) in seen or size * turned[0].itemsize > 64 * 1024:
+                continue
+            seen.add(key)
+            for threads, vector_in, vector_out, order in itertools.product((64, 128, 256, 512), *sides, FLAG):
+                if threads * max(vector_in, vector_out) <= max(size, 256) and size <= 32 * threads * min(
+                    vector_in, vector_out
+                ):
+                    yield cls(tile_in, tile_out, threads, vector_in, vector_out, order)
+
+    def _tile(self, fusion: Fusion) -> list[tuple[list[Loop], int]]:
+        """Groups of loops to merge, outermost first in each, and the tile's extent along each group."""
+        orders = _order(_turned(fusion)[0]), fusion.loops[::-1]
+        runs = _covering(orders[0], self.tile_in), _covering(orders[1], self.tile_out)
+        if set(runs[0]).isdisjoint(runs[1]):
+            return [
+                (run[::-1], min(n, volume(run))) for run, n in zip(runs, (self.tile_in, self.tile_out), strict=True)
+            ]
+        sizes = dict.fromkeys(fusion.loops, 1)
+
+        def length(order: Sequence[Loop]) -> tuple[int, Loop | None]:
+            """How far the tile is contiguous, and the loop that would lengthen that."""
+            short = next((n for n, loop in enumerate(order) if sizes[loop] < loop.extent.hi), None)
+            return math.prod(
+                sizes[loop] for loop in order[: len(order) if short is None else short + 1]
+            ), None if short is None else order[short]
+
+        while 3 * math.prod(sizes.values()) < 2 * self.tile_in * self.tile_out:
+            sides = zip(map(length, orders), (self.tile_in, self.tile_out), strict=True)
+            growable = [(run / wanted, loop) for (run, loop), wanted in sides if loop is not None]
+            if not growable:
+                break
+            loop = min(growable, key=lambda side: side[0])[1]
+            sizes[loop] = loop.extent.hi if 3 * sizes[loop] >= loop.extent.hi else 2 * sizes[loop]
+        return [([loop], n) for loop, n in sizes.items() if n > 1]
+
+    def _bytes(self, fusion: Fusion) -> int:
+        return math.prod(n for _, n in self._tile(fusion)) * sum(access.itemsize for access in _turned(fusion))
+
+    def check(self, fusion: Fusion, device: Device) -> None:
+        super().check(fusion, device)
+        size, needed = math.prod(n for _, n in self._tile(fusion)), self._bytes(fusion)
+        require(
+            2 * needed <= device.shared_per_block,
+            f"the tiles take {needed:,} bytes, over half of a block's shared memory",
+        )
+        each = ceildiv(size, self.threads)
+        require(each <= _MOST_PER_THREAD, f"each thread would move {each} elements; use more threads or a smaller tile")
+
+    def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
+        nest, turned = fusion.nest(device), _turned(fusion)
+        inner: dict[Loop, Loop] = {}
+        merged: set[Loop] = set()
+        for loops, size in self._tile(fusion):
+            nest, (_, part) = deal(nest.merge(*loops), loops[0], size)
+            inner |= dict.fromkeys(loops, part)
+            merged.update(loops[1:])
+        theirs = _order(turned[0])[::-1]
+        walk = [*(x for x in fusion.loops if x not in theirs), *theirs] if self.order else fusion.loops
+        blocks = [loop for loop in walk if loop not in merged]
+        ins, outs = (list(dict.fromkeys(inner[x] for x in order if x in inner)) for order in (theirs, fusion.loops))
+        nest = nest.reorder(*blocks, *(x for x in outs if x not in ins), *ins).bind(blocks, "block")
+        before = set(nest.stages)
+        for name in dict.fromkeys(access.buffer.name for access in turned if not access.written):
+            nest = nest.cache(name, blocks[-1], "shared")
+        copies = [stage for stage in nest.stages if stage not in before]
+        for stage in [s.stage for s in nest.statements if any(a.written and a.buffer in s.targets for a in turned)]:
+            nest, copies = nest.cache_write(stage, blocks[-1], "shared"), [*copies, stage]
+        for stage in copies:
+            nest = deal_copy(
+                nest, [x for x in nest.loops_of(stage) if x.id not in nest.marks], self.threads, self.vector_in
+            )
+        # A warp that writes whole lines of several rows reads the tile without bank conflicts.
+        line = _LINE // turned[0].itemsize if self.vector_out > 1 else 0
+        line = min(line, 8 * self.vector_out)
+        if line and len(outs) > 1 and outs[-1].extent.hi % line == 0:
+            nest, (lines, within) = deal(nest, outs[-1], line)
+            outs = (
+                [*outs[:-2], lines, outs[-2], within]
+                if ceil_power(outs[-2].extent.hi) == outs[-2].extent.hi
+                else [*outs[:-1], lines, within]
+            )
+        nest = deal_copy(nest, outs, self.threads, self.vector_out)
+        return load_first(nest, arrays_read(fusion), None)
