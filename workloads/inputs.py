@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuser.graph.nodes import Shape
-from fuser.ir.dtypes import BFLOAT16, DType, kind
+from fuser.ir.dtypes import DType, kind
 from workloads.threads import in_threads
 
 Draw = Callable[[np.random.Generator, int, DType], np.ndarray]
@@ -55,11 +55,7 @@ class Array:
 
         def fill(start: int) -> None:
             part = flat[start : start + CHUNK]
-            values = self.draw(np.random.Generator(np.random.SFC64([*seed, start])), part.size, self.dtype)
-            if self.dtype == BFLOAT16:  # ml_dtypes' own cast is serial
-                part.view(np.uint16)[:] = values.astype(np.float32, copy=False).view(np.uint32) >> 16
-            else:
-                part[:] = values
+            part[:] = self.draw(np.random.Generator(np.random.SFC64([*seed, start])), part.size, self.dtype)
 
         in_threads(fill, range(0, flat.size, CHUNK))
         return array

@@ -1,0 +1,92 @@
+"""Copies a function so that it sees other arrays and another `np`, and the caller's objects stay as they are.
+
+NumPy's protocols never see `np.zeros(n)[1:] = x` or `np.take(table, i)`, so the names themselves are replaced.
+"""
+
+import builtins
+import copy
+from collections.abc import Callable
+from functools import partial
+from types import CellType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+import fuser.random
+from fuser.jit import Jitted
+from fuser.runtime import is_array
+from fuser.trace import trees
+from fuser.trace.copies import Globals, copy_function
+from fuser.trace.namespace import module_of
+from fuser.trace.state import is_library
+
+
+class _Module:
+    def __init__(self, module: ModuleType, rebind: Callable[[Any], Any]) -> None:
+        self._module, self._rebind = module, rebind
+
+    def __getattr__(self, name: str) -> Any:
+        if self._module is np and name == "get_array_module":
+            return lambda *arrays: self
+        return self._rebind(getattr(self._module, name))
+
+
+class Rebinder:
+    """`array` gives what stands for an array, and `routine` what stands for a function of NumPy or `fuser.random`."""
+
+    def __init__(self, array: Callable[[Any], Any], routine: Callable[[Any], Any]) -> None:
+        self._array, self._routine = array, routine
+        self._made: dict[int, tuple[Any, Any]] = {}
+
+    def __call__(self, value: Any) -> Any:
+        if id(value) not in self._made:
+            self._keep(value, self._stand_in(value))
+        return self._made[id(value)][1]
+
+    def _keep(self, value: Any, made: Any) -> Any:
+        self._made[id(value)] = value, made
+        return made
+
+    def _stand_in(self, value: Any) -> Any:
+        cls, module = type(value), module_of(value)
+        if (kind := trees.kind_of(cls)) is not trees.OBJECT:
+            if kind in (trees.NUMBER, trees.VALUE):
+                return value
+            return trees.rebuilt(value, map(self, value.values() if kind is trees.MAPPING else trees.items_of(value)))
+        if is_array(value):
+            return self._array(value)
+        if isinstance(value, type | np.ufunc):
+            return value
+        if module.startswith("cupy"):
+            return self(np) if cls is ModuleType else getattr(self(np), value.__name__)
+        if isinstance(value, ModuleType):
+            return _Module(value, self) if module.startswith(("numpy", "fuser")) or not is_library(module) else value
+        if isinstance(value, Jitted):
+            return self(value.function)
+        if cls is partial:
+            return partial(self(value.func), *self(value.args), **self(value.keywords))
+        if callable(value) and (module.startswith("numpy") or module == fuser.random.__name__):
+            return self._routine(value)
+        if is_library(module):
+            return value
+        if cls is MethodType:
+            return MethodType(self(value.__func__), self(value.__self__))
+        return self._function(value) if cls is FunctionType else self._object(value)
+
+    def _function(self, function: FunctionType) -> FunctionType:
+        real, cells = function.__globals__, function.__closure__ or ()
+        names = Globals(real, lambda name: self(real[name]) if name in real else vars(builtins)[name])
+        made = self._keep(function, copy_function(function, names, tuple(CellType() for _ in cells) or None))
+        made.__defaults__, made.__kwdefaults__ = self(function.__defaults__), self(function.__kwdefaults__)
+        for new, cell in zip(made.__closure__ or (), cells, strict=True):
+            if cell != CellType():
+                new.cell_contents = self(cell.cell_contents)
+        return made
+
+    def _object(self, value: Any) -> Any:
+        if not hasattr(value, "__dict__"):
+            return value
+        made = self._keep(value, copy.copy(value))
+        if made is not value:
+            vars(made).update({name: self(member) for name, member in vars(value).items()})
+        return made
