@@ -74,6 +74,10 @@ class Backend(ABC):
     def wait(self, stream: int) -> None:  # noqa: B027
         """Returns once the stream's work is done."""
 
+    def capturing(self, stream: int) -> bool:
+        """Whether work on the stream is being recorded into a CUDA graph."""
+        return False
+
     def current(self) -> AbstractContextManager[object]:
         """Inside, this device is the thread's current one."""
         return nullcontext()

@@ -96,13 +96,17 @@ class Context:
         self.wait(stream)
 
     def _copy(self, function: Any, target: int, source: int | bytes, size: int, stream: int) -> None:
+        if self.capturing(stream):
+            raise DeviceError(
+                "this call copies to or from the host, so a CUDA graph cannot capture it; "
+                "run it once before the capture, with GPU arrays only and no indices to check"
+            )
         with self.pushed():
-            if call(cu.cuStreamIsCapturing, stream):
-                raise DeviceError(
-                    "this call copies to or from the host, so a CUDA graph cannot capture it; "
-                    "run it once before the capture, with GPU arrays only and no indices to check"
-                )
             call(function, target, source, size, stream)
+
+    def capturing(self, stream: int) -> bool:
+        with self.pushed():
+            return bool(call(cu.cuStreamIsCapturing, stream))
 
     def wait(self, stream: int) -> None:
         with self.pushed():

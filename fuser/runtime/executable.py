@@ -6,22 +6,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from fuser.cuda.nvrtc import Binary
+from fuser.errors import DeviceError
 from fuser.graph.nodes import Input, Tensor
 from fuser.plan import Plan
 from fuser.runtime.base import Backend, Run
 from fuser.runtime.binaries import compile_together
 from fuser.runtime.layout import ArrayError, Layout, c_strides
-from fuser.runtime.libraries import LIBRARIES, address, describe, leader
+from fuser.runtime.libraries import LIBRARIES, Memory, address, describe, leader
 from fuser.runtime.staging import Staged
 from fuser.runtime.steps import Steps, constants_of, tensors_of
 
 
 class Executable:
-    """`binaries`, if given, has one for each of the plan's kernels."""
+    """`binaries`, if given, has one for each of the plan's kernels. `random` says that its scalars must not repeat."""
 
-    def __init__(self, plan: Plan, backend: Backend, binaries: Sequence[Binary] | None = None) -> None:
+    def __init__(
+        self, plan: Plan, backend: Backend, binaries: Sequence[Binary] | None = None, *, random: bool = False
+    ) -> None:
         self.plan = plan
         self.backend = backend
+        self._random = random
         for tensor in (*plan.outputs, *(tensor for step in plan.steps for tensor in tensors_of(step))):
             backend.admit(tensor.shape)
         kernels = [step.kernel for step in plan.kernels]
@@ -67,6 +71,8 @@ class Executable:
             run: Run = Staged(mixed, backend, memory, layouts, first, updates)
         else:
             run = steps.runner(memory)
+        if self._random:
+            run = _never_captured(run, backend, memory)
         return backend.confined(_noting_changes(run, updates, layouts) if updates else run)
 
 
@@ -75,6 +81,18 @@ def _check_update(view: Input, layout: Layout) -> None:
         raise ArrayError("JAX arrays never change, but the function writes to one; return the new value instead")
     if view.size and any(size > 1 and not stride for size, stride in zip(view.shape, view.strides, strict=True)):
         raise ValueError("assignment destination is read-only: it is broadcast, so write to a copy")
+
+
+def _never_captured(run: Run, backend: Backend, memory: Memory) -> Run:
+    def run_afresh(arrays: Sequence[Any], scalars: Sequence[Any], out: Sequence[Any] | None) -> list[Any]:
+        if backend.capturing(memory.stream()):
+            raise DeviceError(
+                "a CUDA graph cannot capture this call, since each replay would draw the same random numbers; "
+                "draw them outside the graph, and pass them as an array"
+            )
+        return run(arrays, scalars, out)
+
+    return run_afresh
 
 
 def _noting_changes(run: Run, updates: Sequence[Input], layouts: Sequence[Layout]) -> Run:

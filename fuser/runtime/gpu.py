@@ -71,6 +71,9 @@ class CudaBackend(Backend):
     def wait(self, stream: int) -> None:
         self._context.wait(stream)
 
+    def capturing(self, stream: int) -> bool:
+        return stream != 0 and self._context.capturing(stream)  # the default stream is never captured
+
     def matmul(self, left: Any, right: Any, result: Any, stream: int) -> None:
         try:
             with self._on(stream), _sums_in_float32() if is_half(result.dtype) else nullcontext():
