@@ -9,6 +9,8 @@ from functools import cache
 
 from fuser.errors import CompileError
 
+_CLOSE_ON_EXEC = 1
+
 
 @dataclass(frozen=True)
 class Module:
@@ -17,21 +19,24 @@ class Module:
     @contextmanager
     def mapped(self) -> Iterator[Callable[[str], int]]:
         """Gives a function from a symbol's name to its value. The checker must have been loaded."""
-        loader = _loader()
+        libc = _libc()
 
         def found(value: int | None) -> int:
             if value is None:
-                raise CompileError(f"cannot load the kernel ({loader.dlerror().decode()}); compile it again")
+                raise CompileError(f"cannot load the kernel ({libc.dlerror().decode()}); compile it again")
             return value
 
-        with open(os.memfd_create("kernel"), "wb") as file:
+        descriptor = libc.memfd_create(b"kernel", _CLOSE_ON_EXEC)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        with open(descriptor, "wb") as file:
             file.write(self.binary)
             file.flush()
-            library = found(loader.dlopen(f"/proc/self/fd/{file.fileno()}".encode(), os.RTLD_NOW))
+            library = found(libc.dlopen(f"/proc/self/fd/{descriptor}".encode(), os.RTLD_NOW))
             try:
-                yield lambda name: found(loader.dlsym(library, name.encode()))
+                yield lambda name: found(libc.dlsym(library, name.encode()))
             finally:
-                loader.dlclose(library)
+                libc.dlclose(library)
 
 
 def load(binary: bytes) -> Module:
@@ -40,11 +45,11 @@ def load(binary: bytes) -> Module:
 
 
 @cache
-def _loader() -> ctypes.CDLL:
-    """ctypes never unloads a library, so we call the dynamic loader ourselves."""
-    loader = ctypes.CDLL(None)
-    loader.dlopen.argtypes, loader.dlopen.restype = (ctypes.c_char_p, ctypes.c_int), ctypes.c_void_p
-    loader.dlsym.argtypes, loader.dlsym.restype = (ctypes.c_void_p, ctypes.c_char_p), ctypes.c_void_p
-    loader.dlclose.argtypes = (ctypes.c_void_p,)
-    loader.dlerror.restype = ctypes.c_char_p
-    return loader
+def _libc() -> ctypes.CDLL:
+    """ctypes never unloads a library, and conda's Python has no `os.memfd_create`."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.dlopen.argtypes, libc.dlopen.restype = (ctypes.c_char_p, ctypes.c_int), ctypes.c_void_p
+    libc.dlsym.argtypes, libc.dlsym.restype = (ctypes.c_void_p, ctypes.c_char_p), ctypes.c_void_p
+    libc.dlclose.argtypes = (ctypes.c_void_p,)
+    libc.dlerror.restype = ctypes.c_char_p
+    return libc

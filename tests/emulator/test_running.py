@@ -157,11 +157,13 @@ def test_ctrl_c_stops_a_kernel_and_the_next_one_runs(bench):
     kernel = Kernel("KERNEL(32, 1) k() { for (;;) {} }", (Launch("k", 1, 32),), ())
     handle = emulator.load(emulator.compile_kernel(kernel))
     previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGUSR1])
     try:
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.05, signal.raise_signal, [signal.SIGUSR1]).start()
+            timer.start()
             emulator.run(handle, kernel, [], [])
     finally:
+        timer.cancel()
         signal.signal(signal.SIGUSR1, previous)
     assert bench("y[i] = 1;").all()
 

@@ -6,9 +6,11 @@
 
 inline bool is_local(u64 address) { return address - my_stack < stack_bytes; }
 
+// g++ also calls the 16-byte hooks for copies of local structs that need only 8-byte alignment.
 template <Use use> [[gnu::always_inline]] inline void aligned_access(u64 address, u64 bytes, const void* site) {
+  if (is_local(address)) return check_alignment(address, std::min(bytes, 8ull));
   check_alignment(address, bytes);
-  if (!is_local(address)) check<use>(address, bytes, site);
+  check<use>(address, bytes, site);
 }
 
 #define SIZED_HOOKS(bytes)                                                                            \
