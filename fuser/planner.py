@@ -106,7 +106,7 @@ def make_plan(program: Program, device: Device, pinned: Pinned | None = None) ->
             group, stored, program.name if count == 1 else f"{program.name}_{number}", program.scalars
         )
         params, origin = _kernel_step(fusion, device, pinned or {}, number, alone=count == 1)
-        kernel, scalars = shared_kernel(fusion, params, device), tuple(numbers[var] for var in fusion.scalars)
+        kernel, scalars = shared_kernel(fusion, params, device, exact=origin == "table"), tuple(numbers[var] for var in fusion.scalars)
         steps.append(KernelStep(fusion, params, origin, kernel, tensors, scalars, group.cut))
         number += 1
     plan = Plan(program, device, (*steps, *checks), tuple(outputs))

@@ -97,7 +97,7 @@ class Group:
     def _placements(self, stage: Stage) -> Iterator[tuple[Expr, ...]]:
         """Ways to lay the stage's elements over the group's: as they lie in memory, or as the hints say."""
         own = positions(stage.shape)
-        for fold in (frozenset(), *(() if stage.reducer else self.folds)):
+        for fold in (frozenset[Var](), *(() if stage.reducer else self.folds)):
             axes = [axis for axis in self.axes if axis not in fold]
             if _size(axes) == math.prod(stage.shape):
                 for hints in ({}, self._hints(stage)):

@@ -30,7 +30,7 @@ def intern(key: Hashable, make: Callable[[], T]) -> T:
     return found
 
 
-class Source(Protocol):
+class Source(Hashable, Protocol):
     """What a `Load` reads: a tensor of the graph or a buffer of a nest."""
 
     @property

@@ -35,7 +35,7 @@ def reads_from(reader: Statement, writer: Statement) -> bool:
 
 def downstream(statements: Sequence[Statement], first: Iterable[Statement]) -> list[Statement]:
     """`first` and all that depends on them, in order."""
-    found, made = set(first), set()
+    found, made = set(first), set[Buffer]()
     for statement in statements:
         if statement in found or any(read.source in made for read in statement.reads):
             found.add(statement)

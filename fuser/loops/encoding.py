@@ -15,7 +15,7 @@ from fuser.loops.fusion import Fusion
 from fuser.loops.nodes import Array, Buffer, Loop, Reduce, Scan, Statement, Store
 
 Number = tuple[str, str, int | str]
-"""Its role (extent, stride or other), its dtype's name, and its value; a float is written in hexadecimal."""
+"""Its role (extent, stride, offset or other), its dtype's name, and its value; a float is written in hexadecimal."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class _Encoder:
         if b not in self.known:
             shape = tuple(self.number(size.lo, "extent") for size in b.shape)
             view = (self.known[b.array], tuple(self.stride(s.lo) for s in b.strides)) if b.array else (None, ())
-            offset = self.number(b.offset.lo, "stride")
+            offset = self.number(b.offset.lo, "offset")
             self.known[b] = self.row("buffer", b.dtype.name, shape, *view, offset, name=b.name)
         return self.known[b]
 
@@ -71,7 +71,7 @@ class _Encoder:
                     self.known[e] = self.number(value, dtype=e.dtype.name)
                 case Affine():
                     factors = tuple(map(self.stride, e.factors))
-                    self.known[e] = self.row("affine", args, factors, self.number(e.offset, "stride"))
+                    self.known[e] = self.row("affine", args, factors, self.number(e.offset, "offset"))
                 case Load(source):
                     self.known[e] = self.row("load", self.buffer(source), args)
                 case Op(name):
@@ -107,8 +107,8 @@ def constant(number: Number) -> Expr:
     return scalar.const(float.fromhex(str(value)) if kind(dtype) == "f" else value, dtype)
 
 
-def decode(encoded: Encoded, numbers: Sequence[Expr] | None = None, sizes: tuple[Var, ...] = ()) -> Fusion:
-    """With `numbers`, those expressions, which depend on the run-time `sizes`, stand in for the encoded ones."""
+def decode(encoded: Encoded, numbers: Sequence[Expr] | None = None) -> Fusion:
+    """With `numbers`, those expressions stand in for the encoded ones."""
     values = iter(map(constant, encoded.numbers) if numbers is None else numbers)
     name: Callable[[], str] = iter(encoded.names).__next__
     made: list[Any] = []
@@ -156,4 +156,4 @@ def decode(encoded: Encoded, numbers: Sequence[Expr] | None = None, sizes: tuple
         tuple(x for x, row in zip(made, encoded.structure, strict=True) if row[0] == label)
         for label in ("loop", "statement", "array", "scalar")
     )
-    return Fusion(name(), loops, statements, arrays, scalars, sizes)
+    return Fusion(name(), loops, statements, arrays, scalars)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from fuser.device import Device
 from fuser.ir import index
 from fuser.ir.expr import Expr, Op, Var, walk
 from fuser.ir.ops import OPS
+from fuser.ir.rewrite import substituter
 from fuser.loops.dependence import reads_from
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Array, Buffer, Loop, Reduce, Scan, Statement
@@ -59,10 +60,11 @@ class Fusion:
     statements: tuple[Statement, ...]
     arrays: tuple[Array, ...]
     scalars: tuple[Var, ...] = ()
-    sizes: tuple[Var, ...] = ()
+    sizes: Mapping[Var, Expr] = field(default_factory=dict)
+    """Integers that are known only at launch, each with a typical value, by which `accesses` judges strides."""
 
     def nest(self, device: Device) -> LoopNest:
-        return LoopNest(self.name, self.statements, self.arrays, device, self.scalars, self.sizes)
+        return LoopNest(self.name, self.statements, self.arrays, device, self.scalars, tuple(self.sizes))
 
     @cached_property
     def encoded(self) -> Any:
@@ -87,7 +89,7 @@ class Fusion:
         found = []
         for (buffer, indices), written in places.items():
             if buffer.array:
-                address = buffer.address(indices) + buffer.array.phase
+                address = substituter(self.sizes)(buffer.address(indices)) + buffer.array.phase
                 found.append(Access(buffer, address, tuple(x for x in self.loops if x in address.free), written))
         return tuple(found)
 

@@ -52,7 +52,7 @@ class Parts:
     split: Loop
     cluster: Loop
     thread: Loop
-    lane: Loop | None
+    lane: Loop | None = None
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Folding(Params):
         self, nest: LoopNest, loop: Loop, along: int, inner: bool, split: int, cluster: int
     ) -> tuple[LoopNest, Parts]:
         nest, parts = deal(nest, loop, self.unroll, split, cluster, along, *[self.vector] * inner)
-        return nest, Parts(*parts[:5], parts[5] if inner else None)
+        return nest, Parts(*parts)
 
     def deal_kept(
         self,

@@ -38,7 +38,7 @@ from fuser.schedulers.folding import (
     staged_rows,
     state_bytes,
 )
-from fuser.schedulers.params import FLAG, one_of, require
+from fuser.schedulers.params import ENDLESS, FLAG, one_of, require
 
 REGISTERS, SHARED, REREAD, STAGED = range(4)
 _MOST_REGISTERS = 255
@@ -284,18 +284,21 @@ class Normalization(Folding):
             )
         return None
 
-    def most_rows(self, fusion: Fusion) -> int | None:
-        first, cooperative = fusion.loops[0], self.split > 1 and not fusion.across
-        if first not in fusion.reduced:
-            return first.extent.hi if cooperative else None
-        if self.hold == REREAD or fusion.across:
-            return None
-        room = self._steps(fusion) * self.span(fusion) * self.cluster * self.split
-        return (room - _length(fusion, self.vector)) // volume(fusion.reduced[1:]) + first.extent.hi
+    def reach(self, fusion: Fusion, loop: Loop) -> int:
+        if loop is not fusion.loops[0] or fusion.across or (loop in fusion.reduced and self.hold == REREAD):
+            return super().reach(fusion, loop)
+        if loop in fusion.reduced:
+            room = self._steps(fusion) * self.span(fusion) * self.cluster * self.split
+            return (room - _length(fusion, self.vector)) // volume(fusion.reduced[1:]) + loop.extent.hi
+        if self.split == 1:
+            return ENDLESS
+        # More blocks than were checked might not all run at once.
+        each = self.sides(fusion)[1] * self.batch * (1 if is_inner(fusion) else self.vector)
+        return self.kept_blocks(fusion, self.batch) * each // volume(fusion.kept[1:])
 
     def _meet(self, nest: LoopNest, fusion: Fusion, parts: Parts) -> tuple[LoopNest, list[Loop]]:
         """Blocks that share a row each publish a partial result, and each folds them all."""
-        folds = []
+        folds: list[Loop] = []
         for stage in (statement.stage for statement in fusion.reductions):
             before = nest.loops_of(stage)
             nest = nest.rfactor(stage, [parts.split], "global", fresh=[parts.split])

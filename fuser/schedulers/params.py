@@ -11,7 +11,9 @@ from fuser.device import Device
 from fuser.errors import ScheduleError
 from fuser.loops.fusion import Fusion
 from fuser.loops.nest import LoopNest
+from fuser.loops.nodes import Loop
 
+ENDLESS = 2**62
 FLAG = (0, 1)
 VECTORS = (1, 2, 4, 8, 16)
 THREADS = range(32, 1025, 32)
@@ -65,9 +67,9 @@ class Params(ABC):
             return False
         return True
 
-    def most_rows(self, fusion: Fusion) -> int | None:
-        """How far the outermost extent may grow under the same schedule; None if without limit."""
-        return None
+    def reach(self, fusion: Fusion, loop: Loop) -> int:
+        """Up to which extent of the loop one kernel may serve; 0 if the extent must be a constant."""
+        return ENDLESS if loop is fusion.loops[0] else 0
 
     def values(self) -> dict[str, int]:
         return asdict(self)

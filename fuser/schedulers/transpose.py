@@ -13,8 +13,8 @@ from fuser.ir import index
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Loop
-from fuser.schedulers.common import WIDEST, arrays_read, ceil_power, ceildiv, deal, deal_copy, load_first, powers
-from fuser.schedulers.params import FLAG, THREADS, VECTORS, Params, one_of, require
+from fuser.schedulers.common import WIDEST, arrays_read, ceil_power, ceildiv, coarse, deal, deal_copy, load_first, powers
+from fuser.schedulers.params import ENDLESS, FLAG, THREADS, VECTORS, Params, one_of, require
 
 _SECTOR, _LINE = 32, 128
 _MOST_TILES = 8
@@ -152,6 +152,10 @@ class Transpose(Params):
         )
         each = ceildiv(size, self.threads)
         require(each <= _MOST_PER_THREAD, f"each thread would move {each} elements; use more threads or a smaller tile")
+
+    def reach(self, fusion: Fusion, loop: Loop) -> int:
+        """A short loop shapes the tile."""
+        return coarse(loop.extent.hi) if loop.extent.hi <= 64 else ENDLESS
 
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
         nest, turned = fusion.nest(device), _turned(fusion)
