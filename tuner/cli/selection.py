@@ -1,0 +1,59 @@
+"""From the words of a command line to cases."""
+
+from __future__ import annotations
+
+import logging
+import re
+from dataclasses import dataclass
+
+from fuser import runtime
+from fuser.graph.nodes import Shape
+from fuser.runtime import Backend
+from workloads import Case, WorkloadError, select
+
+
+@dataclass(frozen=True)
+class Selection:
+    names: list[str]
+    shapes: list[Shape]
+    dtypes: list[str]
+    pinned: dict[str, int]
+    kernel: int | None
+
+    @staticmethod
+    def parse(
+        names: list[str] | None,
+        shapes: list[str] | None,
+        dtypes: list[str] | None,
+        pinned: str | None,
+        kernel: int | None,
+    ) -> Selection:
+        fields = {} if pinned is None else _fields(pinned)
+        return Selection(names or [], [_shape(text) for text in shapes or ()], dtypes or [], fields, kernel)
+
+    def cases(self, backend: Backend) -> list[Case]:
+        """Without a GPU, each workload has its small shape unless others are given."""
+        return select(self.names, self.shapes, self.dtypes, small=backend.gpu is None)
+
+
+def quiet_backend() -> Backend:
+    """Without the notice about the emulator, so that a refusal stays one line. Commands name their device later."""
+    logging.disable(logging.WARNING)
+    try:
+        return runtime.backend()
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _shape(text: str) -> Shape:
+    sizes = re.split(r"\s*[x×,]\s*", text.lower().strip("()[], "))
+    if not all(re.fullmatch(r"[0-9]{1,18}", size) for size in sizes):
+        raise WorkloadError(f"{text!r} is not a shape; write its sizes like 4096x1024")
+    return tuple(map(int, sizes))
+
+
+def _fields(text: str) -> dict[str, int]:
+    pairs = [re.fullmatch(r"(\w+)=(-?[0-9]{1,18})", pair) for pair in text.replace(",", " ").split()]
+    if not pairs or not all(pairs):
+        raise WorkloadError(f"{text!r} is not a list of parameters; write them like 'unroll=2 threads=256'")
+    return {pair[1]: int(pair[2]) for pair in pairs if pair}

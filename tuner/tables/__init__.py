@@ -1,0 +1,1 @@
+"""Measurements on disk. docs/tables.md describes the format."""

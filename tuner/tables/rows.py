@@ -1,0 +1,48 @@
+"""What a table holds. A column is declared once, as a field of `Row`."""
+
+from dataclasses import dataclass, fields
+
+FORMAT = 1
+MAGIC = "# tuner "
+"""A table's first line is this, then JSON that holds for all its rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """One candidate of one kernel of one case."""
+
+    workload: str
+    shape: str
+    dtype: str
+    family: str
+    kernel: int
+    key: str
+    params: str
+    default: bool
+    status: str
+    cause: str = ""
+    time_us: float | None = None
+    spread_us: float | None = None
+    samples: int = 0
+    round: int = 0
+    floor_us: float | None = None
+    read_bytes: int
+    written_bytes: int
+    registers: int | None = None
+    spill_bytes: int | None = None
+    code: str = ""
+
+
+COLUMNS = tuple(field.name for field in fields(Row))
+SHARED_COLUMNS = ("device", "scheduler", "scheduler_version")
+DERIVED_COLUMNS = ("gb_per_s", "over_floor")
+IDENTITY = ("device", "workload", "shape", "dtype", "scheduler", "params")
+"""Of rows that agree in these, the last one written counts."""
+
+FREE_TEXT = ("workload", "family", "cause")
+GUARD = "'"
+"""Stands before free text that a spreadsheet would take for a formula, or that starts with it anyway."""
+
+
+def parameter_column(name: str) -> str:
+    return f"param_{name}" if name in (*COLUMNS, *SHARED_COLUMNS, *DERIVED_COLUMNS) else name

@@ -1,0 +1,77 @@
+"""Appending rows. Each writer has files of its own, so sweeps can share a folder without locks."""
+
+import csv
+import io
+import json
+import re
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from fuser.device import Device
+from fuser.heuristics.table import folder_name
+from fuser.schedulers import Params
+from tuner.errors import TableError
+from tuner.tables.rows import COLUMNS, FORMAT, FREE_TEXT, GUARD, MAGIC, Row, parameter_column
+
+CAUSE_LENGTH = 400
+_FOLDERS = re.compile(r"""(?<![\w.)\]])/(?:[^\s/:'"]+/)+""")
+
+
+class Writer:
+    """Raises TableError at once if the folder cannot be written."""
+
+    def __init__(self, folder: Path, device: Device, versions: Mapping[str, str]) -> None:
+        self._folder = folder / folder_name(device.name)
+        self._about = {"format": FORMAT, "device": asdict(device), "versions": dict(versions)}
+        self._run = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"
+        require_writable(self._folder)
+
+    def append(self, rows: Sequence[tuple[Row, Params]]) -> None:
+        """Rows of one scheduler, which are with the operating system on return."""
+        params = rows[0][1]
+        lines = [[*(_cell(name, getattr(row, name)) for name in COLUMNS), *p.values().values()] for row, p in rows]
+        path = self._folder / f"{self._run}-{params.scheduler}.csv"
+        with _writing(self._folder), path.open("a", encoding="utf-8", newline="") as file:
+            file.write(("" if file.tell() else self._heading(params)) + _csv(lines))
+
+    def _heading(self, params: Params) -> str:
+        about = {**self._about, "scheduler": params.scheduler, "scheduler_version": params.version}
+        return f"{MAGIC}{json.dumps(about)}\n" + _csv([[*COLUMNS, *map(parameter_column, params.values())]])
+
+
+def require_writable(folder: Path) -> None:
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TableError(f"cannot write to {folder}: {error.strerror}. Fix that, or choose another folder") from error
+
+
+def _cell(column: str, value: object) -> object:
+    match value:
+        case bool():
+            return int(value)
+        case float():
+            return round(value, 3)
+        case str() if column in FREE_TEXT:
+            text = _FOLDERS.sub("", value)[:CAUSE_LENGTH] if column == "cause" else value
+            text = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+            return GUARD + text if text.startswith((GUARD, "=", "+", "-", "@")) else text
+    return value
+
+
+def _csv(lines: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(lines)
+    return text.getvalue()
