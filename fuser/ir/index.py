@@ -78,7 +78,8 @@ def linear(parts: Iterable[tuple[expr.Expr, int]], offset: int = 0) -> expr.Expr
         for atom in total:
             if _divisor(atom, "remainder"):
                 spelled, extra = _without_remainder(total, atom)
-                if sum(type(a) is expr.Op for a in spelled) < count:
+                cancels = not any(type(a) is expr.Op and a in spelled for a in terms(floordiv(*atom.args))[0])
+                if cancels and sum(type(a) is expr.Op for a in spelled) < count:
                     total, offset = spelled, offset + extra
                     break
         else:

@@ -47,7 +47,7 @@ def load_replacer(rule: Callable[[Load], Expr]) -> Rewrite:
 
 
 def evaluate(root: Expr, values: Mapping[Any, Any]) -> Any:
-    """An index or a condition, on integers or arrays of them. What `values` leaves open counts as 0."""
+    """An index or a condition, on integers or arrays of them. A variable left open takes its lowest value."""
     known: dict[Expr, Any] = {}
     for e in walk(root):
         args = [known[arg] for arg in e.args]
@@ -61,7 +61,7 @@ def evaluate(root: Expr, values: Mapping[Any, Any]) -> Any:
             case Op(name) if name != "cast" and (ufunc := OPS[name].ufunc) and e.args[0].dtype.kind in "Ob":
                 known[e] = ufunc(*args)
             case Var():
-                known[e] = values.get(e, 0)
+                known[e] = values.get(e, e.lo)
             case _:
                 known[e] = 0
     return known[root]
