@@ -39,7 +39,7 @@ class Compiled:
 
     @cached_property
     def run(self) -> Run:
-        return runtime.Executable(self.plan, self.backend).runner(self.layouts)
+        return runtime.Executable(self.plan, self.backend, random=self.traced.random).runner(self.layouts)
 
 
 @dataclass(frozen=True)
@@ -156,12 +156,14 @@ class _Method:
     instance: Any
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.jitted(self.instance, *args, **kwargs)
+        return self.bound(*args, **kwargs) if CURRENT.get() else self.jitted(self.instance, *args, **kwargs)
+
+    @property
+    def bound(self) -> Jitted:
+        return Jitted(MethodType(self.jitted.function, self.instance), self.jitted.device, self.jitted.pinned)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(
-            Jitted(MethodType(self.jitted.function, self.instance), self.jitted.device, self.jitted.pinned), name
-        )
+        return getattr(self.bound, name)
 
 
 @overload
@@ -172,7 +174,7 @@ def jit(function: Callable[..., Any] | None = None, device: str | None = None) -
     """Compiles a NumPy function to fused kernels. `device` is "cuda" or "emulator"; FUSER_DEVICE sets the default."""
     if function is None:
         return partial(jit, device=device)
-    if isinstance(function, Jitted):
+    if isinstance(function, Jitted | _Method):
         return Jitted(function.function, device or function.device, function.pinned)
     if not callable(function):
         raise TypeError(f'jit takes a function, not {function!r}; give a device by name: jit(device="cuda")')

@@ -6,11 +6,15 @@ they depend on no schedule. Each draw, traced or not, takes the next number.
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 import secrets
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -19,7 +23,7 @@ import numpy as np
 from fuser.graph.nodes import Shape, compute
 from fuser.ir import index, scalar
 from fuser.ir.dtypes import FLOAT64, DType, kind
-from fuser.ir.philox import philox
+from fuser.ir.philox import block_words
 from fuser.trace.array import fresh
 from fuser.trace.dispatch import static
 from fuser.trace.elementwise import wide
@@ -30,19 +34,37 @@ _U32, _U64 = np.dtype(np.uint32), np.dtype(np.uint64)
 _LANE = 2**60
 """An element that needs several words takes them from blocks this far apart."""
 
-_lock = threading.Lock()
-_key, _draws = secrets.randbits(64), 0
+_CHUNK = 2**15
+"""Blocks that NumPy computes at a time, so that its temporaries stay in the cache."""
+
+
+class _Stream:
+    def __init__(self, key: int) -> None:
+        if not 0 <= operator.index(key) < 2**64:
+            raise ValueError(f"a seed is from 0 to 2**64 - 1, not {key}")
+        if CURRENT.get():
+            raise refusal("the seed would be set only while the function is traced", "set it before the call")
+        self.key, self.draws = operator.index(key), itertools.count()
+
+
+_shared = _Stream(secrets.randbits(64))
+_private: ContextVar[_Stream | None] = ContextVar("stream", default=None)
 
 
 def seed(n: int) -> None:
-    """Restarts the stream. `n` is from 0 to 2⁶⁴ − 1."""
-    global _key, _draws
-    if CURRENT.get():
-        raise refusal("the seed would be set only while the function is traced", "call fuser.random.seed before it")
-    if not 0 <= operator.index(n) < 2**64:
-        raise ValueError(f"a seed is from 0 to 2**64 - 1, not {n}")
-    with _lock:
-        _key, _draws = operator.index(n), 0
+    """Restarts the process's stream. `n` is from 0 to 2⁶⁴ − 1."""
+    global _shared
+    _shared = _Stream(n)
+
+
+@contextmanager
+def seeded(n: int) -> Iterator[None]:
+    """Within it this thread draws as after `seed(n)`, and leaves the process's stream alone."""
+    token = _private.set(_Stream(n))
+    try:
+        yield
+    finally:
+        _private.reset(token)
 
 
 def uniform(size: Any = (), dtype: Any = np.float32, *, low: Any = 0.0, high: Any = 1.0) -> Any:
@@ -78,10 +100,24 @@ def _unit(words: Callable[[int], Any], lane: int, dtype: DType) -> Any:
 
 
 def _next_draw(place_in_call: int = 0) -> tuple[int, int]:
-    global _draws
-    with _lock:
-        _draws += 1
-        return _key, _draws - 1
+    """The place keeps the terms of two draws apart."""
+    stream = _private.get() or _shared
+    return stream.key, next(stream.draws)
+
+
+def _host_words(key: int, number: int, shape: Shape, lane: int) -> Any:
+    size = math.prod(shape)
+    words = np.empty((-(-size // 4), 4), _U32)
+
+    def fill(start: int) -> None:
+        blocks = np.arange(start, min(start + _CHUNK, len(words)), dtype=_U64) + lane * _LANE
+        np.stack(
+            block_words(np.uint64(key), np.uint64(number), blocks), 1, words[start : start + _CHUNK], casting="unsafe"
+        )
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, range(0, len(words), _CHUNK)))
+    return words.ravel()[:size].reshape(shape)
 
 
 def _draw(size: Any) -> Callable[[int], Any]:
@@ -89,10 +125,7 @@ def _draw(size: Any) -> Callable[[int], Any]:
     shape: Shape = np.empty(static(size), []).shape
     trace = CURRENT.get()
     if trace is None:
-        key, number = map(np.uint64, _next_draw())
-        flat = np.arange(math.prod(shape), dtype=_U64)
-        blocks, words = flat[::4, None] // 4, np.arange(4)
-        return lambda lane: philox(key, number, blocks + lane * _LANE, words).ravel()[: flat.size].reshape(shape)
+        return partial(_host_words, *_next_draw(), shape)
     drawn = applied(_next_draw, trace.draws)
     trace.draws += 1
     stream = [

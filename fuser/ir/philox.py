@@ -7,12 +7,16 @@ import numpy as np
 _LOW = np.uint64(0xFFFFFFFF)
 
 
-def philox(key: Any, draw: Any, block: Any, word: Any) -> Any:
-    """Word 0 to 3 of the counter draw·2⁶⁴ + block, encrypted with `key`. Those three are uint64."""
+def block_words(key: Any, draw: Any, block: Any) -> tuple[Any, ...]:
+    """The four 32-bit words of the counter draw·2⁶⁴ + block, encrypted with `key`. All are held in uint64."""
     a, b, c, d = block & _LOW, block >> 32, draw & _LOW, draw >> 32
     low, high = key & _LOW, key >> 32
     for _ in range(10):
         p, q = a * 0xD2511F53, c * 0xCD9E8D57
         a, b, c, d = q >> 32 ^ b ^ low, q & _LOW, p >> 32 ^ d ^ high, p & _LOW
         low, high = low + 0x9E3779B9 & _LOW, high + 0xBB67AE85 & _LOW
-    return np.choose(word, (a, b, c, d), mode="wrap").astype(np.uint32)
+    return a, b, c, d
+
+
+def philox(key: Any, draw: Any, block: Any, word: Any) -> Any:
+    return np.choose(word, block_words(key, draw, block), mode="wrap").astype(np.uint32)

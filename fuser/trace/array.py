@@ -19,20 +19,20 @@ from fuser.trace.state import CURRENT, escaped, refusal, users_line
 from fuser.trace.storage import Storage
 from fuser.trace.views import View, dense
 
-_METHODS = frozenset(
-    ["all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "conj", "conjugate", "cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"]
-)
+_METHODS = {
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "conj", "conjugate", "cumprod",
+    "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round", "searchsorted",
+    "squeeze", "std", "sum", "swapaxes", "take", "trace", "var",
+}  # fmt: skip
 """Those that are NumPy's function of the same name."""
 
 
 class Array(NDArrayOperatorsMixin):
-    __slots__ = ("dtype", "shape", "storage", "view", "writeable")
+    __slots__ = ("storage", "window", "writeable")
     device = "cpu"
 
     def __init__(self, storage: Storage, view: View, writeable: bool = True) -> None:
-        self.storage, self.view, self.writeable = storage, view, writeable
-        self.dtype: DType = storage.contents.dtype
-        self.shape: Shape = view.shape
+        self.storage, self.window, self.writeable = storage, view, writeable
         storage.trace.operations += 1
         if storage.trace.operations > limits.OPERATIONS:
             raise LimitError(
@@ -49,25 +49,25 @@ class Array(NDArrayOperatorsMixin):
         """The elements as they are now."""
         if self.storage.trace is not CURRENT.get():
             raise escaped()
-        return self.storage.read(self.view)
+        return self.storage.read(self.window)
 
     def store(self, value: Tensor) -> None:
         """Replaces the elements by those of a tensor of this shape and dtype."""
         if not self.writeable:
             raise ValueError(f"assignment destination is read-only\n  {users_line()}")
         if self.size:
-            if self.view.repeats:
+            if self.window.repeats:
                 raise refusal(
                     "several elements of this array share their memory, so a write is ambiguous", "write to a copy"
                 )
-            self.storage.write(self.view, value)
+            self.storage.write(self.window, value)
 
     def ghost(self) -> Any:
-        return self.view.ghost(self.writeable)
+        return self.window.ghost(self.writeable)
 
     def like(self, ghost: Any) -> Array:
         """The view that NumPy made of this array's ghost."""
-        return Array(self.storage, self.view.like(ghost), ghost.flags.writeable)
+        return Array(self.storage, self.window.like(ghost), ghost.flags.writeable)
 
     def concrete(self, use: str, way_out: str) -> Any:
         """The elements as a read-only ndarray, if they depend on no array argument."""
@@ -79,11 +79,23 @@ class Array(NDArrayOperatorsMixin):
     def __class__(self) -> type:
         return np.ndarray
 
+    @property
+    def dtype(self) -> DType:
+        return self.storage.contents.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.window.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self.window = self.reshape(shape, copy=False).window
+
     ndim = property(lambda self: len(self.shape))
-    size = property(lambda self: self.view.size)
+    size = property(lambda self: self.window.size)
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
-    strides = property(lambda self: tuple(stride * self.itemsize for stride in self.view.strides))
+    strides = property(lambda self: tuple(stride * self.itemsize for stride in self.window.strides))
     T = property(np.transpose)
     mT = property(np.matrix_transpose)
     real = property(np.real)
@@ -91,7 +103,7 @@ class Array(NDArrayOperatorsMixin):
 
     @property
     def flags(self) -> _Flags:
-        c, f = self.view.is_contiguous("C"), self.view.is_contiguous("F")
+        c, f = self.window.is_contiguous("C"), self.window.is_contiguous("F")
         return _Flags(c_contiguous=c, contiguous=c, f_contiguous=f, fortran=f, writeable=self.writeable, aligned=True)
 
     def __getattr__(self, name: str) -> Any:
@@ -126,6 +138,11 @@ class Array(NDArrayOperatorsMixin):
 
     def flatten(self, order: str = "C") -> Array:
         return self.ravel(order).copy()
+
+    def view(self, dtype: Any = None) -> Array:
+        if dtype is not None and np.dtype(dtype) != self.dtype:
+            raise refusal("a view with another dtype is not supported", "take it outside, and pass it as an argument")
+        return Array(self.storage, self.window, self.writeable)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -172,8 +189,11 @@ class Array(NDArrayOperatorsMixin):
         return np.array(self.concrete("a real NumPy array or scalar", way_out), dtype, copy=copy)
 
     def __pow__(self, exponent: Any) -> Any:
+        """NumPy's operator has shortcuts, of which these two differ from `np.power`."""
         if self.dtype == bool and isinstance(exponent, int) and exponent == 2:
             return np.square(self, dtype=(np.ones(1, bool) ** 2).dtype)
+        if self.dtype == np.float16 and isinstance(exponent, float) and exponent == 0.5:
+            return np.sqrt(self)
         return super().__pow__(exponent)
 
     def __repr__(self) -> str:
@@ -207,7 +227,7 @@ class Scalar(Array):
         return self.dtype.type
 
     def _alike(self, array: Array) -> Array:
-        return Scalar(array.storage, array.view)
+        return Scalar(array.storage, array.window)
 
     def __hash__(self) -> int:
         return hash(self.item())

@@ -9,10 +9,9 @@ from __future__ import annotations
 import builtins
 import functools
 from collections.abc import Callable
-from contextvars import ContextVar
 from functools import partial
 from operator import getitem, is_
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,9 @@ from fuser.trace.copies import Globals, copy_function
 from fuser.trace.dispatch import static
 from fuser.trace.elementwise import asarray
 from fuser.trace.guards import Fetch, Guards
-from fuser.trace.namespace import MATH, belongs_to_numpy, module_of, stand_in
+from fuser.trace.namespace import MATH, belongs_to_numpy, is_bound, module_of, stand_in
 from fuser.trace.numbers import Number, fingerprint, pin
-from fuser.trace.state import current, is_library, users_line
+from fuser.trace.state import current, give_up, is_library
 from fuser.trace.trees import MAPPING, NUMBER, SEQUENCE, VALUE, items_of, kind_of, rebuilt
 
 SMALL_ARRAY = 4096
@@ -36,11 +35,14 @@ SMALL_ARRAY = 4096
 
 MISSING: Any = object()
 
-_PURE = frozenset(
-    ["_abc", "_bisect", "_collections", "_collections_abc", "_decimal", "_functools", "_heapq", "_operator", "_warnings", "abc", "bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum", "fractions", "functools", "fuser", "heapq", "itertools", "json", "logging", "math", "ml_dtypes", "numbers", "numpy", "operator", "re", "scipy", "statistics", "string", "textwrap", "types", "typing", "warnings"]
-)
+_PURE = {
+    "_abc", "_bisect", "_collections", "_functools", "_heapq", "_operator", "_warnings", "abc", "bisect", "builtins",
+    "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum", "fractions", "functools", "heapq",
+    "itertools", "json", "math", "ml_dtypes", "numbers", "operator", "scipy", "statistics", "string", "textwrap",
+    "types", "warnings",
+}  # fmt: skip
 """Libraries whose functions give results that depend on their arguments alone."""
-_FIXED = ("contextvars", "_contextvars", "decimal", "fractions", "fuser", "logging", "numpy", "re", "scipy", "typing")
+_FIXED = {"_contextvars", "decimal", "fractions", "fuser", "logging", "re", "typing"}
 """Libraries whose objects hold nothing that a result could depend on and that changes."""
 _CACHED = type(functools.cache(len))
 
@@ -52,8 +54,6 @@ class Capture:
         self.arguments, self.on_host = arguments, on_host
         self.guards = Guards()
         self.arrays: list[Any] = []
-        self.unguarded = ""
-        """Why the trace cannot serve another call, if so."""
         self._stand_ins: dict[int, Any] = {}
         self._originals: dict[int, tuple[Any, Any]] = {}
         self._write_backs: list[Callable[[], None]] = []
@@ -75,7 +75,8 @@ class Capture:
         if cls is object or id(value) in self._originals or issubclass(cls, Array | Number):
             return value
         if kind_of(cls) in (NUMBER, VALUE):
-            return objects.as_it_is(self, value)
+            objects.unwatched(self, cls)
+            return value
         if id(value) not in self._stand_ins:
             self.remember(value, self._stand_in(value, name))
         return self._stand_ins[id(value)]
@@ -103,28 +104,25 @@ class Capture:
             return lambda *args, **kwargs: self.read(
                 partial(value, *self.restored(args), **self.restored(kwargs)), name
             )
-        if belongs_to_numpy(value) and cls not in (np.vectorize, np.poly1d):
-            return stand_in(value)
         package = module_of(value).partition(".")[0]
-        if (package in _FIXED and cls is not np.vectorize) or cls is ContextVar:
+        if type(value).__module__.startswith("fuser.") or package in _FIXED:
             return value
+        if belongs_to_numpy(value):
+            return stand_in(value)
         if objects.is_routine(value):
-            return self._library_function(value, package)
-        if isinstance(value, type) and (
-            package in _PURE or issubclass(value, BaseException) or kind_of(value) is VALUE
-        ):
+            owner = getattr(value, "__self__", None)
+            if type(owner) is np.ufunc or (is_array(owner) and not isinstance(owner, np.generic)):
+                return getattr(self.adopt(owner, name), value.__name__)
+            return MATH.get(value, value) if package in _PURE and not is_bound(value) else self.impure(value)
+        if isinstance(value, type) and (package in _PURE or issubclass(value, BaseException)):
             return value
+        if isinstance(value, type) and kind_of(value) is VALUE:
+            return objects.unwatched(self, value)
         return objects.proxy(self, value, name)
-
-    def _library_function(self, function: Any, package: str) -> Any:
-        owner = getattr(function, "__self__", None)
-        if package in _PURE and (owner is None or isinstance(owner, ModuleType | type | str)):
-            return MATH.get(function, function)
-        return self.impure(function)
 
     def impure(self, function: Any) -> Any:
         def call(*args: Any, **kwargs: Any) -> Any:
-            self.give_up(f"it calls {getattr(function, '__qualname__', function)}, whose result may change")
+            give_up(f"it calls {getattr(function, '__qualname__', function)}, whose result may change")
             return function(*map(self._plain, args), **{key: self._plain(value) for key, value in kwargs.items()})
 
         return call
@@ -132,14 +130,11 @@ class Capture:
     def _plain(self, value: Any) -> Any:
         return value if isinstance(value, Array) else self.original(pin(value))
 
-    def give_up(self, reason: str) -> None:
-        self.unguarded = self.unguarded or f"{reason} ({users_line()})"
-
     def _array(self, value: Any, fetch: Fetch, name: str) -> Any:
         is_numpy = isinstance(value, np.ndarray)
         small = is_numpy and value.nbytes <= SMALL_ARRAY
         if is_numpy and value.dtype.newbyteorder("=") not in C_TYPES:
-            self.give_up(f"it reads {name}, an array of {value.dtype}")
+            give_up(f"it reads {name}, an array of {value.dtype}")
             return value
         if is_numpy and not self.on_host and not small:
             cause = f"the captured NumPy array {name} is not on the arguments' device, and is too large to compile in"
@@ -156,15 +151,14 @@ class Capture:
             self.guards.array(fetch)
             self.arrays.append(value)
             made = self.arguments.add(value, name or "captured")
-            if small and made.storage.base == made.view:
-                current().sources[made.storage.input(made.view)] = pinned  # type: ignore[attr-defined]
+            if small and made.storage.base == made.window:
+                current().sources[made.storage.input(made.window)] = pinned  # type: ignore[attr-defined]
         self._originals[id(made)] = value, made
         return made
 
     def _container(self, value: Any, name: str) -> Any:
         """A copy that holds stand-ins. What the function does to the copy is done to the original afterwards."""
-        objects.as_it_is(self, value)
-        cls = type(value)
+        cls = objects.unwatched(self, type(value))
         if kind_of(cls) is SEQUENCE and cls is not list:
             items = items_of(value)
             return rebuilt(value, [self.adopt(item, f"{name}_{place}") for place, item in enumerate(items)])
@@ -177,7 +171,7 @@ class Capture:
 
         def write_back() -> None:
             if not unchanged(made, before):
-                self.give_up(f"it changes {name}")
+                give_up(f"it changes {name}")
                 new = self.restored(made.copy())
                 value.clear()
                 (value.extend if cls is list else value.update)(new)
@@ -239,7 +233,7 @@ class Capture:
         """Does what the function did to a captured variable or attribute."""
         new = self.restored(value)
         if new is not old and not (kind_of(type(new)) in (NUMBER, VALUE) and fingerprint(new) == fingerprint(old)):
-            self.give_up(f"it changes {name}")
+            give_up(f"it changes {name}")
             store(new)
 
     def restored(self, value: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from fuser.ir.dtypes import C_TYPES
 from fuser.trace import array as arrays
 from fuser.trace.numbers import Number, pin
-from fuser.trace.state import refusal
+from fuser.trace.state import give_up, refusal
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,6 +33,7 @@ _SHAPED_BY_DATA = {
 }
 _NEVER = {"as_strided", "at", "fill_diagonal", "place", "put", "put_along_axis"}
 """They work on memory, which a known value does not have."""
+_READS_FILES = {"fromfile", "genfromtxt", "load", "loadtxt"}
 
 
 def implements(*functions: Any, constructor: bool = False) -> Callable[[F], F]:
@@ -99,14 +100,16 @@ def _in_numpy(function: Callable[..., Any], name: str, args: Sequence[Any], kwar
         )
     if (name.rpartition(".")[2] in _NEVER and is_traced(args)) or is_traced(kwargs.get("out")):
         raise refusal(f"{name} is not supported", way_out)
+    if name in _READS_FILES:
+        give_up(f"it reads a file with {name}")
     values = {key: static(value, use, way_out) for key, value in kwargs.items()}
-    return _adopted(function(*static(tuple(args), use, way_out), **values))
+    return adopted(function(*static(tuple(args), use, way_out), **values))
 
 
-def _adopted(value: Any) -> Any:
+def adopted(value: Any) -> Any:
     """NumPy's result, with arrays that traced values can be assigned to."""
     if type(value) in (tuple, list):
-        return type(value)(map(_adopted, value))
+        return type(value)(map(adopted, value))
     if type(value) is np.ndarray and value.dtype in C_TYPES:
         return IMPLEMENTATIONS[np.asarray](value)
     return value

@@ -73,7 +73,7 @@ def converted(array: Array, dtype: DType) -> Array:
     if array.dtype == dtype:
         return array
     tensor = array.tensor
-    return fresh(compute(array.shape, lambda *at: scalar.cast(tensor[at], dtype)), array.view.order)
+    return fresh(compute(array.shape, lambda *at: scalar.cast(tensor[at], dtype)), array.window.order)
 
 
 def operand(value: Any) -> Any:
@@ -106,7 +106,7 @@ def apply(formula: Callable[..., Expr], operands: Sequence[Any], dtypes: Sequenc
     shape = broadcast_shape(operands)
     pairs = list(zip(operands, dtypes, strict=True))
     tensor = compute(shape, lambda *at: formula(*[element(x, dtype, at) for x, dtype in pairs]))
-    return result(tensor, layout(order, [x.view for x in operands if isinstance(x, Array)], len(shape)))
+    return result(tensor, layout(order, [x.window for x in operands if isinstance(x, Array)], len(shape)))
 
 
 def layout(order: str | None, views: Sequence[View], rank: int) -> Shape | None:

@@ -15,7 +15,7 @@ def stage(name: str, x: Any) -> Any:
         raise TypeError(f"a stage's name is a string that is not empty, not {name!r}: fuser.stage('e', np.exp(x))")
     if isinstance(x, Array):
         tensor = x.tensor
-        x.storage.rename(x.view, compute(x.shape, lambda *at: tensor[at], name))
+        x.storage.rename(x.window, compute(x.shape, lambda *at: tensor[at], name))
     return x
 
 

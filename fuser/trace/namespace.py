@@ -1,18 +1,19 @@
-"""What `np`, `cupy` and `math` mean inside a trace. NumPy's protocols never see `np.zeros` or `np.asarray`; this does."""
+"""What `np`, `cupy` and `math` mean in a trace. They see `np.zeros` and `np.asarray`, as no protocol does."""
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import math
 import sys
 from collections.abc import Callable
-from functools import cache, update_wrapper
+from functools import lru_cache, partial, update_wrapper
 from types import MethodType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from fuser.trace import dispatch
+from fuser.trace.elementwise import asarray
 from fuser.trace.numbers import calculate, is_number, pin
 from fuser.trace.state import refusal
 
@@ -26,18 +27,25 @@ def module_of(value: Any) -> str:
     owner = getattr(value, "__self__", None) if type(value) in (MethodType, type(len)) else None
     if owner is not None:
         return module_of(owner)
-    named = isinstance(value, type) or (
-        callable(value) and "__name__" in dir(value) and type(value).__module__ != "fuser.jit"
-    )
-    return (getattr(value, "__module__", None) if named else None) or type(value).__module__
+    return (getattr(value, "__module__", None) if _is_named(value) else None) or type(value).__module__
+
+
+def _is_named(value: Any) -> bool:
+    """Whether it is a class or some kind of function, and no object with a state of its own."""
+    return callable(value) and hasattr(value, "__name__") and not isinstance(value, np.vectorize)
 
 
 def belongs_to_numpy(value: Any) -> bool:
     """Whether it is a module, function, class or generator of NumPy or CuPy, and so has a `stand_in`."""
     module = module_of(value)
-    return module.partition(".")[0] in _ARRAY_MODULES and (
-        callable(value) or isinstance(value, ModuleType) or _is_random(module)
-    )
+    if module.partition(".")[0] not in _ARRAY_MODULES:
+        return type(value) is np.ufunc
+    return _is_random(module) or isinstance(value, ModuleType) or (_is_named(value) and not is_bound(value))
+
+
+def is_bound(function: Any) -> bool:
+    """Whether it is a method of an object, and so may read that object's state."""
+    return not isinstance(getattr(function, "__self__", None), ModuleType | type | str | None)
 
 
 def _is_random(module: str) -> bool:
@@ -72,6 +80,29 @@ class _Random:
         )
 
 
+class _Ufunc:
+    """A ufunc that also finds traced arrays inside lists, as in `np.maximum.reduce([a, b])`."""
+
+    def __init__(self, real: np.ufunc) -> None:
+        self.real = real
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ufunc
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._run("__call__", *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self.real, name)
+        return partial(self._run, name) if name in ("reduce", "accumulate", "outer") else member
+
+    def _run(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        count = self.real.nin if method in ("__call__", "outer") else 1
+        inputs = [asarray(x) if type(x) in (list, tuple) else x for x in args[:count]]
+        return dispatch.adopted(getattr(self.real, method)(*inputs, *args[count:], **kwargs))
+
+
 class _Indexer:
     """`np.r_` and its kin, whose bounds must be real numbers."""
 
@@ -86,16 +117,18 @@ def stand_in(value: Any) -> Any:
     return _Random() if _is_random(module_of(value)) else _stand_in(value)
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _stand_in(value: Any) -> Any:
     if module_of(value).startswith("cupy"):
         return _for_cupy(value)
     if isinstance(value, ModuleType):
         indexers = {name: _Indexer(getattr(np, name)) for name in ("r_", "c_", "mgrid", "ogrid")}
         return Namespace(value, {**_CUPY_ONLY, **indexers} if value is np else None)
-    if isinstance(value, type | np.ufunc):
+    if isinstance(value, np.ufunc):
+        return _Ufunc(value)
+    if isinstance(value, type) and value is not np.broadcast:
         return value
-    return update_wrapper(lambda *args, **kwargs: dispatch.call(value, args, kwargs), value)
+    return update_wrapper(lambda *args, **kwargs: dispatch.call(value, args, kwargs), value, updated=())
 
 
 def _for_cupy(value: Any) -> Any:

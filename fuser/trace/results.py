@@ -31,7 +31,7 @@ def rebuilder(value: Any, outputs: list[Tensor], capture: Capture, line: Callabl
         cls is Array
         and type(storage := value.storage) is ArgumentStorage
         and storage.written
-        and value.view == storage.whole
+        and value.window == storage.whole
     ):
         argument = storage.number
         return lambda outputs, arrays, numbers: arrays[argument]

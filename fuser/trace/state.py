@@ -38,6 +38,8 @@ class Trace:
     answers: dict[Term, Any] = field(default_factory=dict)
     """What the function asked about its number arguments, in order. The trace holds for equal answers."""
     draws: int = 0
+    unguarded: str = ""
+    """Why the trace cannot serve another call, if so."""
     sources: dict[Var | Tensor, Number | Any] = field(default_factory=dict)
     """For a run-time number its `Number`; for a small captured array, a function that pins and returns it."""
     knowable: dict[Tensor, int] = field(default_factory=dict)
@@ -52,6 +54,12 @@ def current() -> Trace:
     if trace is None:
         raise escaped()
     return trace
+
+
+def give_up(reason: str) -> None:
+    """Makes the trace good for this call only."""
+    trace = current()
+    trace.unguarded = trace.unguarded or f"{reason}\n  {users_line()}"
 
 
 def escaped() -> TraceError:

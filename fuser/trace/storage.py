@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from fuser.graph.nodes import Tensor, compute
@@ -45,11 +46,12 @@ class Storage:
     def overwrite(self, view: View, value: Tensor) -> None:
         """The view may reach past `base`, if it belongs to another argument in the same memory."""
         axes = view.within(self.base)
+        distinct = [axis for axis, stride in enumerate(self.base.strides) if stride]
+        covers = axes is not None and view.size == math.prod(self.base.shape[axis] for axis in distinct)
 
         def formula(*at: Expr) -> Expr:
-            equations = [(view, _position(self.base, at))] if axes is None else list(zip(axes, at, strict=True))
+            equations = [(view, _position(self.base, at))] if axes is None else [(axes[a], at[a]) for a in distinct]
             indices, inside = _solve(equations, len(view.shape))
-            covers = axes is not None and view.size == self.base.size
             return value[indices] if covers else scalar.where(inside, value[indices], self.contents[at])
 
         self.contents = value if view == self.base else compute(self.base.shape, formula)

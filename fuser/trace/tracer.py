@@ -33,6 +33,7 @@ class Traced:
     program: Program
     answers: Mapping[Term, Any]
     scalars: Tape
+    random: bool
     rebuild: Rebuild
     guards: Guards
     unguarded: str
@@ -71,7 +72,9 @@ def trace(
     shares = partial(sharing, extents=extents, written=written) if written and len(every) > 1 else None
     scalars = Tape(list(state.scalars.values()))
     shared = shares and shares(every)
-    return Traced(program, state.answers, scalars, rebuild, capture.guards, capture.unguarded, shares, shared), every
+    return Traced(
+        program, state.answers, scalars, state.draws > 0, rebuild, capture.guards, state.unguarded, shares, shared
+    ), every
 
 
 def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], capture: Capture) -> Any:
@@ -86,7 +89,7 @@ def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
         return _Later(value, name)
 
     def seen(container: Any, copy: Any) -> None:
-        objects.as_it_is(capture, container)
+        objects.unwatched(capture, type(container))
 
     names = [*_parameters(function, len(args)), *kwargs]
     given = [

@@ -15,8 +15,8 @@ from fuser.trace.namespace import belongs_to_numpy, stand_in
 
 BORROWED = (
     np.append, np.column_stack, np.cross, np.cumulative_prod, np.cumulative_sum, np.diff, np.dstack, np.gradient,
-    np.hstack, np.isneginf, np.isposinf, np.kron, np.meshgrid, np.outer, np.polyval, np.sinc, np.stack,
-    np.take_along_axis, np.tensordot, np.trapezoid, np.tril, np.triu, np.unstack, np.vstack,
+    np.fix, np.hstack, np.isneginf, np.isposinf, np.kron, np.linalg.outer, np.linalg.trace, np.meshgrid, np.outer, np.polyval, np.sinc, np.stack,
+    np.tensordot, np.trapezoid, np.tril, np.triu, np.unstack, np.vstack,
 )  # fmt: skip
 
 
@@ -33,6 +33,11 @@ def _copy(function: FunctionType) -> FunctionType:
 
 def _run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return _copy(function.__wrapped__)(*args, **kwargs)  # type: ignore[attr-defined]
+
+
+@implements(np.take_along_axis)
+def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    return _run(np.take_along_axis, arr.ravel() if axis is None else arr, indices, axis or 0)
 
 
 for _function in BORROWED:

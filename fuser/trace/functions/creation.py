@@ -56,7 +56,7 @@ def _full_like(
 ) -> Array:
     like = asarray(a)
     sizes = like.shape if shape is None else _shape(shape)
-    views = [like.view] if len(sizes) == like.ndim else []
+    views = [like.window] if len(sizes) == like.ndim else []
     return _filled(sizes, fill_value, like.dtype if dtype is None else dtype, layout(order, views, len(sizes)))
 
 
@@ -80,14 +80,15 @@ def _arange(
     start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None, like: Any = None
 ) -> Any:
     """NumPy converts the first two elements, and steps by their difference."""
-    start, stop = static((0, start) if stop is None else (start or 0, stop))
+    start, stop = static((0, start) if stop is None else (0 if start is None else start, stop))
     step = 1 if step is None else static(step)
     final = supported(
         np.arange(start, start, type(stop)(1), dtype).dtype
         if dtype
         else np.result_type(INT64, *map(np.asarray, (start, stop, step)))
     )
-    count = max(math.ceil((stop - start) / step), 0)
+    length = (stop - start) / step
+    count = math.ceil(length) if math.isfinite(length) else 0
     if count <= 2 or kind(final) == "b":
         return NotImplemented
     first, second = (wide(final).type(final.type(value)) for value in (start, start + step))
@@ -142,6 +143,16 @@ implements(np.tri, constructor=True)(partial(_diagonals, "less_equal"))
 implements(np.identity, constructor=True)(lambda n, dtype=None, *, like=None: _diagonals("equal", n, dtype=dtype))
 
 
+@implements(np.diag)
+def _diag(v: Any, k: Any = 0) -> Any:
+    x, offset = asarray(v), operator.index(k)
+    if x.ndim != 1:
+        np.diag(x.ghost())
+        return x.diagonal(offset)
+    row: Any = np.pad(x, (max(offset, 0), max(-offset, 0)))  # type: ignore[call-overload]
+    return np.where(_diagonals("equal", len(row), k=offset, dtype=bool), row, x.dtype.type(0))  # type: ignore[call-overload]
+
+
 @implements(np.array, constructor=True)
 def array(
     object: Any,
@@ -157,11 +168,11 @@ def array(
         real = np.array(object, dtype, copy=copy, order=order, ndmin=ndmin)
         return asarray(real) if real.dtype in C_TYPES else real
     made = asarray(object, dtype)
-    kept = made is object and (order in ("K", "A", None) or made.view.is_contiguous(order.upper()))
+    kept = made is object and (order in ("K", "A", None) or made.window.is_contiguous(order.upper()))
     if copy is False and not kept:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     if copy or not kept:
-        made = fresh(made.tensor, layout(order, [made.view], made.ndim))
+        made = fresh(made.tensor, layout(order, [made.window], made.ndim))
     return made[(None,) * (ndmin - made.ndim) + (...,)] if ndmin > made.ndim else made
 
 

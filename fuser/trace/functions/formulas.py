@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fuser.ir.dtypes import BOOL, INT32, DType, is_half, kind
+from fuser.ir.dtypes import BFLOAT16, BOOL, FLOAT16, INT32, DType, is_half, kind
 from fuser.ir.expr import Const, Expr
 from fuser.ir.scalar import cast, const, op, where
 
@@ -89,19 +89,23 @@ def _logit(x: Expr) -> Expr:
     return where((x < 0.3) | (x > 0.65), op("log", x / (1 - x)), op("log1p", centred) - op("log1p", -centred))
 
 
-def nextafter(dtype: DType, x: Expr, toward: Expr) -> Expr:
+def _nextafter(dtype: DType, x: Expr, toward: Expr) -> Expr:
     return op(f"nextafter_{dtype.name}" if is_half(dtype) else "nextafter", x, toward)
 
 
-def spacing(dtype: DType, x: Expr) -> Expr:
-    """NumPy steps away from zero, but upward from a float16."""
+def _spacing(dtype: DType, x: Expr) -> Expr:
+    """NumPy steps away from zero, but upward from a float16, and from -0.0 unless it is a bfloat16."""
     up = const(np.inf, x.dtype)
-    toward = up if dtype == np.float16 else where(x < 0, -up, up)
-    return where(_is_infinite(x), np.nan, nextafter(dtype, x, toward) - x)
+    toward = up if dtype == FLOAT16 else op("copysign", up, x) if dtype == BFLOAT16 else where(x < 0, -up, up)
+    return where(_is_infinite(x), np.nan, _nextafter(dtype, x, toward) - x)
 
 
-STEPPING: dict[str, Formula] = {"nextafter": nextafter, "spacing": spacing}
-"""These also take the dtype, whose own neighbours they want."""
+BY_DTYPE: dict[str, Formula] = {
+    "nextafter": _nextafter,
+    "spacing": _spacing,
+    "sign": lambda dtype, x: op("copysign", _sign(x), x) if dtype == BFLOAT16 else _sign(x),
+}
+"""These also take the dtype from before the widening."""
 
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
@@ -121,7 +125,6 @@ FORMULAS: dict[str, Formula | tuple[Formula, ...]] = {
     "isfinite": _on_floats(lambda x: op("absolute", x) < np.inf, lambda x: const(True, BOOL)),
     "fabs": lambda x: op("absolute", x),
     "reciprocal": _reciprocal,
-    "sign": _sign,
     "heaviside": lambda x, at_zero: where(op("equal", x, 0), at_zero, op("maximum", _sign(x), 0)),
     "ldexp": _ldexp,
     "divmod": (lambda a, b: a // b, lambda a, b: a % b),

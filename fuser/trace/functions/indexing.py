@@ -163,7 +163,7 @@ def _gather(view: Array, given: dict[int, Any], start: int) -> _Gather:
 
 @implements(operator.getitem)
 def getitem(array: Array, key: Any) -> Any:
-    items = _items(key)
+    array, items = asarray(array), _items(key)
     if not any(isinstance(item, Array) for item in items):
         if any(item is Ellipsis for item in items):
             return array.like(array.ghost()[tuple(items)])
@@ -192,7 +192,9 @@ def setitem(array: Array, key: Any, value: Any) -> None:
         view = getitem(array, tuple(items) if any(item is Ellipsis for item in items) else (*items, ...))
         if type(value) is masks.Selection:
             raise value.refused()
-        if not (type(value) is Array and value.storage is view.storage and value.view == view.view and view.writeable):
+        if not (
+            type(value) is Array and value.storage is view.storage and value.window == view.window and view.writeable
+        ):
             view.store(assigned(value, view, view.dtype).tensor)
         return
     view, picks, start = _opened(array, items)

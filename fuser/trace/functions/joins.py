@@ -13,10 +13,10 @@ from fuser.graph.nodes import Tensor, compute
 from fuser.ir import index, scalar
 from fuser.ir.expr import Expr
 from fuser.trace.array import Array, fresh
-from fuser.trace.dispatch import implements, static
-from fuser.trace.elementwise import asarray, converted, deliver, destination, element, supported
+from fuser.trace.dispatch import implements, is_traced, static
+from fuser.trace.elementwise import asarray, converted, deliver, destination, element, operand, specimen, supported
 from fuser.trace.functions.reductions import miniature
-from fuser.trace.numbers import Number, calculate, is_number
+from fuser.trace.numbers import calculate, is_number
 from fuser.trace.views import common_order
 
 
@@ -28,7 +28,11 @@ def _put(at: Sequence[Any], axis: int, value: Any) -> tuple[Any, ...]:
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Array:
-    pieces = [asarray(piece) if axis is not None else asarray(piece).ravel() for piece in arrays]
+    if axis is None:  # then numbers may be among them, and are weak
+        given = [operand(piece) for piece in arrays]
+        common = np.result_type(*map(specimen, given))
+        arrays = [(x if isinstance(x, Array) else asarray(x).astype(common)).ravel() for x in given]
+    pieces = [asarray(piece) for piece in arrays]
     along = normalize_axis_index(axis or 0, pieces[0].ndim) if pieces and pieces[0].ndim else 0
     if out is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
@@ -47,7 +51,7 @@ def concatenate(
         return scalar.where(at[along] < starts[middle], among(first, middle, at), among(middle, stop, at))
 
     joined = compute(_put(like.shape, along, starts[-1]), lambda *at: among(0, len(tensors), at))
-    return deliver(fresh(joined, common_order([piece.view for piece in pieces], like.ndim)), out)
+    return deliver(fresh(joined, common_order([piece.window for piece in pieces], like.ndim)), out)
 
 
 def _mirrored(i: Expr, size: int, repeats_edge: bool) -> Expr:
@@ -84,14 +88,10 @@ def pad_widths(pad_width: Any, rank: int) -> list[list[int]]:
 
 def _fillers(values: Any, rank: int, dtype: Any) -> Any:
     """`constant_values`, as (before, after) for each axis. NumPy makes them an array, and assigns its scalars."""
-    if is_number(values) or not np.ndim(values):
+    if is_number(values) or not asarray(values).ndim:
         single = asarray(values) if isinstance(values, Array | np.ndarray) else calculate(_assigned, values, dtype)
         return [(single, single)] * rank
-    table: Any = np.broadcast_to(asarray(values), (rank, 2))
-    if type(values) in (tuple, list) and not any(
-        isinstance(v, Array | Number) for v in np.ravel(np.array(values, object))
-    ):
-        table = np.broadcast_to(np.array(values), (rank, 2))
+    table = np.broadcast_to(asarray(values) if is_traced(values) else np.array(values), (rank, 2))
     return [(before, after) for before, after in table]
 
 
@@ -106,9 +106,10 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
     a = asarray(array)
     widths = pad_widths(pad_width, a.ndim)
     filled = mode in ("constant", "empty")
+    if isinstance(mode, str):
+        np.pad(miniature(a), np.minimum(widths, 1) if a.ndim else 0, mode, **dict.fromkeys(options, 1))  # type: ignore[call-overload]
     if not (filled or mode in _SOURCE_INDEX) or options.get("reflect_type", "even") != "even":
         return NotImplemented
-    np.pad(miniature(a), np.minimum(widths, 1).reshape(-1, 2) if a.ndim else 0, mode, **dict.fromkeys(options, 0))
     shape = [before + size + after for size, (before, after) in zip(a.shape, widths, strict=True)]
     fillers = _fillers(options.get("constant_values", 0), a.ndim, a.dtype) if filled else None
     source = a.tensor
@@ -119,7 +120,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> A
             return _framed(source, shifted, [[element(x, a.dtype, ()) for x in pair] for pair in fillers])
         return source[[_SOURCE_INDEX[mode](i, n) if n else i for i, n in zip(shifted, a.shape, strict=True)]]
 
-    fortran = a.view.is_contiguous("F") and not a.view.is_contiguous("C")
+    fortran = a.window.is_contiguous("F") and not a.window.is_contiguous("C")
     return fresh(compute(shape, formula), tuple(reversed(range(a.ndim))) if fortran else None)
 
 
@@ -144,7 +145,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Array:
         size = array.shape[along]
         if size and (cut := -int(by) % size):
             rolled = concatenate(np.split(rolled, [cut], along)[::-1], along)  # type: ignore[call-overload]
-    return fresh(rolled.tensor, array.view.order)
+    return fresh(rolled.tensor, array.window.order)
 
 
 @implements(np.tile)

@@ -226,6 +226,6 @@ def _from_sublists(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
 def _relabelled(array: Array, labels: Labels, output: Labels) -> Array:
     """With nothing to sum, `einsum` gives a view."""
     axes = [[axis for axis, name in enumerate(labels) if name == label] for label in output]
-    strides = tuple(sum(array.view.strides[axis] for axis in same) for same in axes)
-    view = array.view._replace(shape=tuple(array.shape[same[0]] for same in axes), strides=strides)
+    strides = tuple(sum(array.window.strides[axis] for axis in same) for same in axes)
+    view = array.window._replace(shape=tuple(array.shape[same[0]] for same in axes), strides=strides)
     return Array(array.storage, view, array.writeable)

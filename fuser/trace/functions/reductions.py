@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fuser.graph import nodes
 from fuser.graph.nodes import Shape, Tensor, compute
 from fuser.ir import scalar
-from fuser.ir.dtypes import BOOL, DType, kind
+from fuser.ir.dtypes import BOOL, DType
 from fuser.ir.reducers import REDUCERS
 from fuser.trace.array import Array, fresh, result
 from fuser.trace.dispatch import implements, static
@@ -42,13 +42,13 @@ def folded(tensor: Tensor, source: Array, axes: Shape, keepdims: Any) -> Array:
     kept = [axis for axis in range(source.ndim) if axis not in axes]
     if keepdims and axes:
         shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
-        return fresh(compute(shape, lambda *at: tensor[[at[axis] for axis in kept]]), source.view.order)
-    return result(tensor, tuple(kept.index(axis) for axis in source.view.order if axis in kept))
+        return fresh(compute(shape, lambda *at: tensor[[at[axis] for axis in kept]]), source.window.order)
+    return result(tensor, tuple(kept.index(axis) for axis in source.window.order if axis in kept))
 
 
 def rounded(array: Array, dtype: DType) -> Array:
     """`converted`, but a scalar stays one."""
-    return array if array.dtype == dtype else result(converted(array, dtype).tensor, array.view.order)
+    return array if array.dtype == dtype else result(converted(array, dtype).tensor, array.window.order)
 
 
 @lru_cache(maxsize=1024)
@@ -102,7 +102,7 @@ def reduce(
     if has_initial:
         start = converted(asarray(initial, loop), total.dtype)
         total = apply(partial(scalar.op, name), [start, total], [total.dtype] * 2)
-    elif single and initial is UNSET and (name in _CHANGES_ONE_ELEMENT or (name == "add" and kind(loop) == "f")):
+    elif single and initial is UNSET and (name in _CHANGES_ONE_ELEMENT or (name == "add" and loop.kind == "f")):
         total = apply(partial(scalar.op, name, identity), [total], [total.dtype])  # 0.0 + -0.0 is 0.0
     return deliver(rounded(total, loop), out)
 
@@ -130,7 +130,7 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
         return deliver(values.copy(), out)
     if name is None:
         return deliver(np.stack(_serially(ufunc, values, along), along), out)  # type: ignore[arg-type]
-    running = fresh(nodes.scan(name, converted(values, wide(loop)).tensor, along), a.view.order)
+    running = fresh(nodes.scan(name, converted(values, wide(loop)).tensor, along), a.window.order)
     if name in _CHANGES_ONE_ELEMENT:
         first = (slice(None),) * along + (0,)
         running[first] = values[first]

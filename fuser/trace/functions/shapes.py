@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,9 +24,9 @@ _VIEWS = (
 )  # fmt: skip
 
 
-def _view(function: Callable[..., Any], a: Any, /, *args: Any, **kwargs: Any) -> Any:
-    array = asarray(a)
-    made = function(array.ghost(), *static(args), **{name: static(value) for name, value in kwargs.items()})
+def _view(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    array = asarray(args[0] if args else kwargs.pop(next(iter(inspect.signature(function).parameters))))
+    made = function(array.ghost(), *static(args[1:]), **{name: static(value) for name, value in kwargs.items()})
     return array.like(made) if type(made) is np.ndarray else type(made)(map(array.like, made))
 
 
@@ -56,6 +59,13 @@ def _flip(m: Any, axis: Any = None) -> Any:
     return _view(np.flip, array, axis) if array.ndim else array[()]
 
 
+@implements(np.broadcast)
+def _broadcast(*args: Any) -> Any:
+    """Its shape, without the elements."""
+    shape = np.broadcast_shapes(*(asarray(arg).shape for arg in args))
+    return SimpleNamespace(shape=shape, ndim=len(shape), size=math.prod(shape))
+
+
 @implements(np.broadcast_arrays)
 def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
     arrays = [asarray(arg) for arg in args]
@@ -66,7 +76,7 @@ def _broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
 def _letter(array: Array, order: str | None) -> str:
     letter = (order or "C").upper()
     return (
-        ("F" if array.view.is_contiguous("F") and not array.view.is_contiguous("C") else "C")
+        ("F" if array.window.is_contiguous("F") and not array.window.is_contiguous("C") else "C")
         if letter == "A"
         else letter
     )
@@ -90,5 +100,5 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
 def _ravel(a: Any, order: Any = "C") -> Array:
     """Unlike `reshape(-1)`, a copy unless the array is contiguous."""
     array = asarray(a)
-    ordered = array.transpose(layout(order or "C", [array.view], array.ndim) or tuple(range(array.ndim)))
-    return reshape(ordered, -1, copy=not ordered.view.is_contiguous("C"))
+    ordered = array.transpose(layout(order or "C", [array.window], array.ndim) or tuple(range(array.ndim)))
+    return reshape(ordered, -1, copy=not ordered.window.is_contiguous("C"))

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from fuser.ir.dtypes import FLOAT64, DType, kind
 from fuser.trace.dispatch import implements, static
 from fuser.trace.elementwise import asarray, assigned, converted, deliver, mask, supported, wide
-from fuser.trace.functions.reductions import axes_of, miniature, rounded
+from fuser.trace.functions.reductions import miniature, rounded
 from fuser.trace.functions.ufuncs import check
 
 
@@ -25,7 +26,9 @@ def _prepared(a: Any, dtype: Any) -> tuple[Any, DType]:
 
 def _count(x: Any, axis: Any, keepdims: Any, where: Any) -> Any:
     if where is True:
-        return math.prod(x.shape[along] for along in axes_of(x, axis))
+        return math.prod(
+            x.shape[along] for along in normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+        )
     return assigned(mask(where), x, np.dtype(bool)).sum(axis, keepdims=keepdims)
 
 
@@ -138,7 +141,7 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 @implements(np.average)
 def _average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
     x: Any = asarray(a)
-    axis = None if axis is None else np.lib.array_utils.normalize_axis_tuple(static(axis), x.ndim)
+    axis = None if axis is None else normalize_axis_tuple(static(axis), x.ndim)
     if weights is None:
         average = mean(x, axis, keepdims=keepdims)
         scale = np.full_like(average, x.size / average.size)[()] if returned else None
@@ -186,7 +189,7 @@ def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     array, order, axis = asarray(x), static(ord), static(axis)
     np.linalg.norm(miniature(array), order, axis)
-    axes = tuple(range(array.ndim)) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, array.ndim)
+    axes = tuple(range(array.ndim)) if axis is None else normalize_axis_tuple(axis, array.ndim)
     if len(axes) == 1 or order in (None, "fro", "f"):
         return _vector_norm(array, axis=axes, keepdims=keepdims, ord=order if len(axes) == 1 else 2)
     if order not in (1, -1, np.inf, -np.inf):

@@ -17,7 +17,7 @@ from fuser.trace import known
 from fuser.trace.array import Array
 from fuser.trace.dispatch import implements
 from fuser.trace.elementwise import apply, asarray, assigned, converted, destination, mask, operand, supported, wide
-from fuser.trace.functions.formulas import COMPARISONS, FORMULAS, STEPPING, Formula
+from fuser.trace.functions.formulas import BY_DTYPE, COMPARISONS, FORMULAS, Formula
 from fuser.trace.numbers import ask, calculate, is_number, peek
 from fuser.trace.state import current, users_line
 
@@ -35,7 +35,7 @@ def call(
     subok: bool = True,
 ) -> Any:
     name = ufunc.__name__
-    if name not in OPS and name not in FORMULAS and name not in STEPPING:
+    if name not in OPS and name not in FORMULAS and name not in BY_DTYPE:
         return NotImplemented
     inputs = tuple(x[()] if type(x) is np.ndarray and not x.ndim else x for x in inputs)
     if all(map(is_number, inputs)) and ufunc.nout == 1 and out is dtype is signature is None and where is True:
@@ -47,13 +47,15 @@ def call(
     given = (*map(_promoted_as, operands), *(None if target is None else target.dtype for target in targets))
     dtypes = _resolved(ufunc, signature, casting, *given)
     formulas = _formulas(name, operands, dtypes[0])
-    results = [
-        _write(apply(partial(_rounded, formula, dtype), operands, dtypes[: ufunc.nin], order), target, where)
-        for formula, dtype, target in zip(formulas, dtypes[ufunc.nin :], targets, strict=True)
+    values = [
+        apply(partial(_rounded, formula, final), operands, dtypes[: ufunc.nin], order)
+        for formula, final in zip(formulas, dtypes[ufunc.nin :], strict=True)
     ]
-    if name == "power" and kind(dtypes[0]) == "i" and results[0].size:
+    if name == "power" and kind(dtypes[0]) == "i" and values[0].size:
         negative = np.less(asarray(operands[1], dtypes[1]), 0) & where
         check(negative, ValueError, "Integers to negative integer powers are not allowed.")
+    selected = where if where is True else mask(where).copy()
+    results = [_write(value, target, selected) for value, target in zip(values, targets, strict=True)]
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
@@ -71,8 +73,8 @@ def _resolved(ufunc: np.ufunc, signature: Any, casting: Any, *given: Any) -> tup
 
 def _formulas(name: str, operands: list[Any], dtype: DType) -> Sequence[Formula]:
     """One for each result. Where a number operand decides the matter, it is replaced in `operands`."""
-    if name in STEPPING:
-        return [partial(STEPPING[name], dtype)]
+    if name in BY_DTYPE:
+        return [partial(BY_DTYPE[name], dtype)]
     if name in COMPARISONS and kind(dtype) in "iu":
         sides = [ask(_side, x, dtype) if type(peek(x)) is int else 0 for x in operands]
         if any(sides):
@@ -104,12 +106,12 @@ def _write(value: Array, target: Array | None, where: Any) -> Array:
     if target is None:
         if where is True:
             return value
-        return apply(lambda x, _: x, [value, mask(where)], [value.dtype, BOOL])
+        return apply(lambda x, _: x, [value, where], [value.dtype, BOOL])
     if np.broadcast_shapes(value.shape, target.shape) != target.shape:
         raise ValueError(f"non-broadcastable output operand with shape {target.shape} doesn't match {value.shape}")
     new = assigned(value, target, target.dtype)
     if where is not True:
-        new = apply(scalar.where, [assigned(mask(where), target, BOOL), new, target], [BOOL, new.dtype, new.dtype])
+        new = apply(scalar.where, [assigned(where, target, BOOL), new, target], [BOOL, new.dtype, new.dtype])
     target.store(new.tensor)
     return target
 
