@@ -18,7 +18,7 @@ FLOATS = Tensor((32,), FLOAT32)
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("FUSER_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(disk, "cache_folder", lambda: tmp_path / "cache")
     return tmp_path / "cache"
 
 
