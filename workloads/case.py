@@ -12,6 +12,7 @@ import numpy as np
 from fuser.errors import FuserError
 from fuser.graph.nodes import Shape
 from fuser.ir.dtypes import BY_NAME, C_TYPES, FLOAT32, DType, kind
+from fuser.trace.tracer import trace
 from workloads.inputs import Array
 
 Inputs = Callable[[Shape, DType], Sequence[Array | float]]
@@ -119,11 +120,22 @@ class Case:
     def arguments(self, seed: int = 0) -> tuple[Any, ...]:
         return tuple(x.generate(seed, place) if isinstance(x, Array) else x for place, x in enumerate(self.inputs))
 
+    def placeholders(self) -> tuple[Any, ...]:
+        """Arguments to trace and plan with. They are uninitialised, so they take no time and no memory."""
+        return tuple(np.empty(x.shape, x.dtype) if isinstance(x, Array) else x for x in self.inputs)
+
     @property
     def read_bytes(self) -> int:
         if self.definition.reads:
             return self.definition.reads(self.shape, self.dtype)
         return sum(x.nbytes for x in self.inputs if isinstance(x, Array))
+
+    @property
+    def written_bytes(self) -> int:
+        """Of the results and of the changed arguments."""
+        args = self.placeholders()
+        program = trace(self.function, args, {}, [x for x in args if isinstance(x, np.ndarray)])[0].program
+        return sum(tensor.nbytes for tensor in (*program.outputs, *(view for view, _ in program.updates)))
 
     def __repr__(self) -> str:
         return f"Case({self.name})"

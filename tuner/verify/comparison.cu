@@ -1,48 +1,38 @@
-// Elements are handled as bits. `infinity` is the bits of +inf, or 0 for integers and booleans.
+// Elements are handled as their bits, `U`. `infinity` is the bits of +inf, or 0 for integers and booleans.
+constexpr U SIGN = U(U(1) << (8 * sizeof(U) - 1)), MAGNITUDE = U(SIGN - 1);
 
-#define EACH(i) for (i64 i = i64(blockIdx.x) * blockDim.x + threadIdx.x; i < size; i += i64(gridDim.x) * blockDim.x)
-
-template <class U> struct Format {
-  static constexpr U SIGN = U(U(1) << (8 * sizeof(U) - 1)), MAGNITUDE = U(SIGN - 1);
+struct Format {
   U infinity;
   bool has_sign, signed_zero;
 };
 
-template <class U> DEVICE bool is_nan(Format<U> f, U bits) {
-  return f.infinity && U(bits & f.MAGNITUDE) > f.infinity;
+DEVICE bool holds_nan(Format f, U bits) { return f.infinity && U(bits & MAGNITUDE) > f.infinity; }
+
+// An unsigned number in the order of the values. NaN ranks outside the infinities.
+DEVICE U rank_of(Format f, U bits) {
+  if (f.infinity && (bits & SIGN)) return U(SIGN - U(bits & MAGNITUDE) - U(f.signed_zero));
+  return f.has_sign ? U(bits ^ SIGN) : bits;
 }
 
-// An unsigned number in the order of the values.
-template <class U> DEVICE U rank(Format<U> f, U bits) {
-  if (f.infinity && (bits & f.SIGN)) return U(f.SIGN - U(bits & f.MAGNITUDE) - U(f.signed_zero));
-  return f.has_sign ? U(bits ^ f.SIGN) : bits;
+DEVICE bool fits(Format f, U got, U low, U high) {
+  if (holds_nan(f, low) != holds_nan(f, high)) return true;
+  if (holds_nan(f, low)) return holds_nan(f, got);
+  return rank_of(f, low) <= rank_of(f, got) && rank_of(f, got) <= rank_of(f, high);
 }
 
-template <class U> DEVICE bool fits(Format<U> f, U got, U low, U high) {
-  if (is_nan(f, low) || is_nan(f, high)) return is_nan(f, low) != is_nan(f, high) || is_nan(f, got);
-  return rank(f, low) <= rank(f, got) && rank(f, got) <= rank(f, high);
-}
+#define EACH(i) for (i64 i = i64(blockIdx.x) * blockDim.x + threadIdx.x; i < size; i += i64(gridDim.x) * blockDim.x)
 
 // A NaN, a zero where a NaN is right, or the integer below the lowest right one.
-template <class U> DEVICE U poison(Format<U> f, U low) {
-  return !f.infinity ? U(low - 1) : is_nan(f, low) ? U(0) : U(~U(0));
+KERNEL(256, 1) tuner_poison(U* __restrict__ got, const U* __restrict__ low, const U*, u8*, i64 size, i64 infinity, i64,
+                            i64) {
+  Format f = {U(infinity), false, false};
+  EACH(i) got[i] = !f.infinity ? U(low[i] - 1) : holds_nan(f, low[i]) ? U(0) : U(~U(0));
 }
 
-#define ENTRY(name, U)                                                                                    \
-  KERNEL(256, 1) name(U* __restrict__ got, const U* __restrict__ low, const U* __restrict__ high,         \
-                      u8* __restrict__ failed, i64 size, i64 infinity, i64 has_sign, i64 signed_zero)
-#define ENTRIES(bytes, U)                                                 \
-  ENTRY(tuner_poison_##bytes, U) {                                        \
-    Format<U> f = {U(infinity), has_sign != 0, signed_zero != 0};         \
-    EACH(i) got[i] = poison(f, low[i]);                                   \
-  }                                                                       \
-  ENTRY(tuner_compare_##bytes, U) {                                       \
-    Format<U> f = {U(infinity), has_sign != 0, signed_zero != 0};         \
-    bool right = true;                                                    \
-    EACH(i) right &= fits(f, got[i], low[i], high[i]);                    \
-    if (!right) failed[blockIdx.x * blockDim.x + threadIdx.x] = 1;        \
-  }
-ENTRIES(1, u8)
-ENTRIES(2, u16)
-ENTRIES(4, u32)
-ENTRIES(8, u64)
+KERNEL(256, 1) tuner_compare(const U* got, const U* low, const U* high, u8* failed, i64 size, i64 infinity,
+                             i64 has_sign, i64 signed_zero) {
+  Format f = {U(infinity), has_sign != 0, signed_zero != 0};
+  bool right = true;
+  EACH(i) right &= fits(f, got[i], low[i], high[i]);
+  if (!right) failed[blockIdx.x * blockDim.x + threadIdx.x] = 1;
+}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fuser.cuda.kernel import Kernel, Launch, Pointer
-from fuser.ir.dtypes import DType, kind
+from fuser.ir.dtypes import C_TYPES, DType, kind
 from fuser.runtime import Backend, address, describe
 from tuner.verify.reference import tiles
 from tuner.verify.reference.interval import Interval
@@ -95,11 +95,10 @@ class Gauge:
             Pointer("failed", np.dtype(np.uint8), written=True),
         )
         blocks = min(alarm.blocks, size // (8 * THREADS) + 1)
+        source = f"typedef {C_TYPES[bits]} U;\n{SOURCE}"
         self._poison, self._compare = (
-            backend.load(
-                Kernel(SOURCE, (Launch(f"tuner_{job}_{bits.itemsize}", blocks, THREADS),), pointers, (), (), sizes)
-            )
-            for job in ("poison", "compare")
+            backend.load(Kernel(source, (Launch(entry, blocks, THREADS),), pointers, sizes=sizes))
+            for entry in ("tuner_poison", "tuner_compare")
         )
 
     def poison(self) -> None:

@@ -22,7 +22,7 @@ BACKGROUND = 2.0**-8
 """So low that a spike shows in the sum of squares of millions of elements."""
 
 SPIKED_ELEMENTS = 2**23
-SPIKED_PROBES = 4
+SPIKED_PROBES = 16
 """Few rows cannot have spikes at many places at once, so a small case gets up to this many probes."""
 
 
@@ -87,8 +87,9 @@ def _negate(target: np.ndarray, source: np.ndarray) -> None:
 
 def _edges(count: int) -> np.ndarray:
     """Positions in a row, those where kernels go wrong most often first."""
-    widths = [2**power for power in range(1, count.bit_length())]
-    cuts = [count // width * width for width in widths] + widths[::-1] + [count * part // 8 for part in range(1, 8)]
+    widths = [2**power for power in reversed(range(1, count.bit_length()))]
+    cuts = [cut for width in widths for cut in (count // width * width, width)]
+    cuts += [count * part // 8 for part in range(1, 8)]
     ends = [at for step in range(8) for at in (count - 1 - step, step)]
     wanted = [*ends[:2], *(at for cut in cuts for at in (cut, cut - 1)), *ends]
     return np.array([at for at in dict.fromkeys(wanted) if 0 <= at < count])

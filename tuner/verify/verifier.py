@@ -9,7 +9,6 @@ import numpy as np
 
 import fuser.random
 from fuser.ir.dtypes import kind
-from fuser.jit import Jitted
 from fuser.runtime import Backend, describe
 from fuser.trace import trees
 from fuser.trace.tracer import name_of, trace
@@ -70,7 +69,7 @@ class Verifier:
         backend: Backend,
         kwargs: Mapping[str, Any] | None = None,
     ) -> None:
-        function, kwargs = function.function if isinstance(function, Jitted) else function, kwargs or {}
+        function, kwargs = function.function if isinstance(function, fuser.Jitted) else function, kwargs or {}
         arrays: list[Any] = []
         numbers: list[Any] = []
         trees.flatten([*args, *kwargs.values()], [], arrays, numbers)

@@ -66,6 +66,20 @@ def _jumping(f: Function, *xs: Interval) -> Interval:
     return _turning(f, *xs).unknown_where(xs[0].holds_zero())
 
 
+def _power(f: Function, base: Interval, exponent: Interval) -> Interval:
+    """A base of zero or less gives a number only for some exponents."""
+    result = _jumping(f, base, exponent)
+    if exponent.exact and np.isfinite(exponent.low).all():
+        return result
+    steep = np.isinf(exponent.low) & _doubt(base)  # a step where the base is 1 or -1
+    return result.unknown_where(steep | (base.low <= 0) & _doubt(exponent))
+
+
+def _gamma(f: Function, x: Interval) -> Interval:
+    """With a pole at each integer from zero down."""
+    return _corners(f, x).unknown_where((x.low <= 0) & (np.ceil(x.low) <= x.high) & _doubt(x))
+
+
 def _wave(f: Function, x: Interval) -> Interval:
     """Its slope is at most 1."""
     return pad(point(f(x.low)), x.high - x.low)
@@ -133,9 +147,10 @@ RULES: dict[str, Rule] = {
     **_rules("arcsin arctan arcsinh arccosh arctanh", _rising, LIBRARY_ULPS),
     **_rules("logaddexp logaddexp2 logit", _rising, LIBRARY_ULPS, cancels=True),
     **_rules("arccos", _last_falling, LIBRARY_ULPS),
-    **_rules("cosh hypot xlogy", _turning, LIBRARY_ULPS),
-    **_rules("power float_power arctan2", _jumping, LIBRARY_ULPS),
-    **_rules("gammaln", _jumping, LIBRARY_ULPS, cancels=True),
+    **_rules("cosh hypot", _turning, LIBRARY_ULPS),
+    **_rules("arctan2 xlogy", _jumping, LIBRARY_ULPS),
+    **_rules("power float_power", _power, LIBRARY_ULPS),
+    **_rules("gammaln", _gamma, LIBRARY_ULPS, cancels=True),
     **_rules("sin cos", _wave, LIBRARY_ULPS),
     **_rules("tan", _tangent, LIBRARY_ULPS),
 }

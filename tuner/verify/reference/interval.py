@@ -81,9 +81,10 @@ def hull(values: Sequence[np.ndarray]) -> Interval:
     if len(values) == 1:
         return point(values[0])
     result = Interval(*(np.asarray(functools.reduce(pick, values)) for pick in (np.minimum, np.maximum)))
-    if not has_nan(result.low):
+    if kind(result.dtype) != "f" or result.low.astype(working(result.dtype), copy=False).min(initial=0) > -np.inf:
         return result
-    return result.unknown_where(np.isnan(result.low) & ~np.isnan(functools.reduce(np.fmax, values)))
+    endless = (result.low == -np.inf) & (result.high == np.inf)  # zero times infinity may lie between
+    return result.unknown_where(endless | np.isnan(result.low) & ~np.isnan(functools.reduce(np.fmax, values)))
 
 
 def widen(x: Interval, ulps: float) -> Interval:

@@ -5,15 +5,15 @@ NumPy's protocols never see `np.zeros(n)[1:] = x` or `np.take(table, i)`, so the
 
 import builtins
 import copy
+import inspect
 from collections.abc import Callable
 from functools import partial
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import fuser.random
-from fuser.jit import Jitted
 from fuser.runtime import is_array
 from fuser.trace import trees
 from fuser.trace.copies import Globals, copy_function
@@ -61,13 +61,13 @@ class Rebinder:
             return self(np) if cls is ModuleType else getattr(self(np), value.__name__)
         if isinstance(value, ModuleType):
             return _Module(value, self) if module.startswith(("numpy", "fuser")) or not is_library(module) else value
-        if isinstance(value, Jitted):
+        if isinstance(value, fuser.Jitted):
             return self(value.function)
         if cls is partial:
             return partial(self(value.func), *self(value.args), **self(value.keywords))
         if callable(value) and (module.startswith("numpy") or module == fuser.random.__name__):
             return self._routine(value)
-        if is_library(module):
+        if is_library(module) and cls is not SimpleNamespace:
             return value
         if cls is MethodType:
             return MethodType(self(value.__func__), self(value.__self__))
@@ -84,9 +84,15 @@ class Rebinder:
         return made
 
     def _object(self, value: Any) -> Any:
-        if not hasattr(value, "__dict__"):
-            return value
+        """A copy with rebound attributes, of a subclass with rebound methods."""
         made = self._keep(value, copy.copy(value))
-        if made is not value:
-            vars(made).update({name: self(member) for name, member in vars(value).items()})
+        if made is value:
+            return value
+        members = inspect.getmembers_static(type(value))
+        slots = [name for name, member in members if type(member) is MemberDescriptorType and name != "__dict__"]
+        for name in (*getattr(value, "__dict__", ()), *filter(partial(hasattr, value), slots)):
+            object.__setattr__(made, name, self(getattr(value, name)))
+        if methods := {name: self(member) for name, member in members if type(member) in (FunctionType, fuser.Jitted)}:
+            subclass = type(type(value).__name__, (type(value),), {**methods, "__slots__": ()})
+            object.__setattr__(made, "__class__", subclass)
         return made
