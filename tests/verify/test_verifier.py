@@ -167,7 +167,7 @@ DTYPES = ["bool", "int8", "uint8", "int16", "uint32", "int64", "uint64", "float1
 def test_movement_is_bit_exact_and_poison_never_passes(device, dtype):
     dtype = np.dtype(dtype)
     if dtype.kind in "biu":
-        edges = [0, 1] if dtype == bool else [0, 1, np.iinfo(dtype).min, np.iinfo(dtype).max]
+        edges = [0, 1] if dtype.kind == "b" else [0, 1, np.iinfo(dtype).min, np.iinfo(dtype).max]
     else:
         edges = [0.0, -0.0, np.nan, np.inf, -np.inf, -1.5]
     x = np.array(edges, dtype)

@@ -67,7 +67,7 @@ def _cancelling(like: np.ndarray, seed: int) -> np.ndarray:
     halves = [size // 2 if size >= 8 and stride else 0 for size, stride in zip(like.shape, like.strides, strict=True)]
     drawn = [size - half for size, half in zip(like.shape, halves, strict=True)]
     filled = [slice(size) for size in drawn]
-    _copy(array[(*filled, ...)], Array(tuple(drawn), like.dtype, _small_integers).generate(seed))
+    _copy(tiles.part(array, tuple(filled)), Array(tuple(drawn), like.dtype, _small_integers).generate(seed))
     for axis, half in reversed(list(enumerate(halves))):
         shift = half // 3 | 1
         for source, start in ((slice(shift, half), 0), (slice(0, shift), half - shift)) if half else ():

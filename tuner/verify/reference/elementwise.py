@@ -72,7 +72,7 @@ def _power(f: Function, base: Interval, exponent: Interval) -> Interval:
     if exponent.exact and np.isfinite(exponent.low).all():
         return result
     steep = np.isinf(exponent.low) & _doubt(base)  # a step where the base is 1 or -1
-    return result.unknown_where(steep | (base.low <= 0) & _doubt(exponent))
+    return result.unknown_where(steep | ~(base.low > 0) & _doubt(exponent))
 
 
 def _gamma(f: Function, x: Interval) -> Interval:
@@ -204,5 +204,5 @@ def choose(condition: Interval, yes: Interval, no: Interval) -> Interval:
     if condition.exact and yes.exact and no.exact:
         return point(np.where(condition.low, yes.low, no.low))
     if condition.exact:
-        return _rising(functools.partial(np.where, condition.low), yes, no)
+        return Interval(np.where(condition.low, yes.low, no.low), np.where(condition.low, yes.high, no.high))
     return hull([np.where(end, a, b) for end in condition.ends for a, b in ((yes.low, no.low), (yes.high, no.high))])

@@ -116,15 +116,15 @@ def _of_shape(function: Callable[..., Any], /, x: Bounded, *args: Any, **kwargs:
     return function(np.broadcast_to(np.zeros((), x.dtype), x.shape), *args, **kwargs)
 
 
-for _handler, _functions in (
-    (moved, [getattr(np, name) for name in _MOVES.split()]),
-    (moved, [np.lib.stride_tricks.sliding_window_view, np.linalg.matrix_transpose, np.linalg.diagonal]),
-    (_gathered, [operator.getitem, np.take, np.take_along_axis]),
-    (_like, [np.zeros_like, np.ones_like, np.full_like]),
-    (_of_shape, [np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj]),
-):
-    HANDLERS.update({function: functools.partial(_handler, function) for function in _functions})
+def _share(handler: Callable[..., Any], *functions: Any) -> None:
+    HANDLERS.update({function: functools.partial(handler, function) for function in functions})
 
+
+_share(moved, *(getattr(np, name) for name in _MOVES.split()))
+_share(moved, np.lib.stride_tricks.sliding_window_view, np.linalg.matrix_transpose, np.linalg.diagonal)
+_share(_gathered, operator.getitem, np.take, np.take_along_axis)
+_share(_like, np.zeros_like, np.ones_like, np.full_like)
+_share(_of_shape, np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj)
 HANDLERS.update(
     {
         np.empty_like: HANDLERS[np.zeros_like],

@@ -83,11 +83,15 @@ def _vecdot(a: Any, b: Any, axis: int = -1, dtype: Any = None) -> Any:
     return _einsum("...j,...j", np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1), dtype=dtype)
 
 
+@handles(np.outer, np.linalg.outer)
+def _outer(a: Any, b: Any) -> Any:
+    return np.ravel(a)[:, None] * np.ravel(b)
+
+
 HANDLERS.update(
     {
         np.inner: lambda a, b: _tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0),
         np.vdot: lambda a, b: _dot(np.ravel(a), np.ravel(b)),
-        **dict.fromkeys((np.outer, np.linalg.outer), lambda a, b: np.ravel(a)[:, None] * np.ravel(b)),
         np.matvec: functools.partial(_einsum, "...ij,...j"),
         np.vecmat: functools.partial(_einsum, "...i,...ij"),
     }

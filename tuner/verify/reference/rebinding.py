@@ -48,7 +48,8 @@ class Rebinder:
         return made
 
     def _stand_in(self, value: Any) -> Any:
-        cls, module = type(value), module_of(value)
+        cls: Any = type(value)
+        module = module_of(value)
         if (kind := trees.kind_of(cls)) is not trees.OBJECT:
             if kind in (trees.NUMBER, trees.VALUE):
                 return value

@@ -119,7 +119,7 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
 
 def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Everything in nested results, with the subscripts that reach it."""
-    kind = trees.kind_of(type(tree))
+    kind = trees.kind_of(type(tree))  # type: ignore[arg-type]
     if kind in (trees.SEQUENCE, trees.MAPPING):
         for key, item in tree.items() if kind is trees.MAPPING else enumerate(trees.items_of(tree)):
             yield from leaves(item, f"{path}[{key!r}]")

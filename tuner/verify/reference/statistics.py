@@ -1,7 +1,7 @@
 """NumPy's reductions and scans on Bounded arrays."""
 
-import functools
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from tuner.verify.reference.elementwise import unknown_operation
 from tuner.verify.reference.interval import Interval, working
 from tuner.verify.reference.movement import moved
 from tuner.verify.reference.value import History, held
-
 
 _EITHER = Bounded(held(Interval(np.array(False), np.array(True)), History()))
 """A condition that allows both branches."""
@@ -42,7 +41,7 @@ def reduce(
     averaged: bool = False,
 ) -> Any:
     x, axes = wrap(a), _axes(wrap(a), axis)
-    initial = None if initial is np._NoValue else initial  # type: ignore[attr-defined]
+    initial = None if initial is np._NoValue else initial
     if not x.size:
         start = {} if initial is None else {"initial": initial}
         return moved(ufunc.reduce, x, axes, dtype, keepdims=keepdims, **start)
@@ -50,7 +49,7 @@ def reduce(
     x = converted(converted(x, result), working(result))
     first = None if initial is None else converted(converted(wrap(initial), result), x.dtype)
     if where is not True:
-        x = np.where(where, x, first if ufunc.identity is None else np.array(ufunc.identity).astype(x.dtype))
+        x = HANDLERS[np.where](where, x, first if ufunc.identity is None else np.array(ufunc.identity).astype(x.dtype))
     folded = Bounded(folds.fold(ufunc, x.value, axes, averaged=averaged))
     return _dropped(converted(folded if first is None else ufunc(folded, first), result), axes, keepdims)
 
@@ -166,36 +165,37 @@ def _nan_left_out(function: Any, a: Any, *args: Any, where: Any = True, **option
     return function(a, *args, where=~np.isnan(a) & where, **options)
 
 
-_partial = functools.partial
 HANDLERS.update(
     {
-        np.sum: _partial(_by, np.add),
-        np.prod: _partial(_by, np.multiply),
-        **dict.fromkeys((np.max, np.amax), _partial(_by, np.maximum)),
-        **dict.fromkeys((np.min, np.amin), _partial(_by, np.minimum)),
-        np.nanmax: _partial(_by, np.fmax),
-        np.nanmin: _partial(_by, np.fmin),
-        np.any: _partial(_by, np.logical_or, dtype=BOOL),
-        np.all: _partial(_by, np.logical_and, dtype=BOOL),
-        np.var: _partial(_spread, False),
-        np.std: _partial(_spread, True),
-        np.argmax: _partial(_position, True),
-        np.argmin: _partial(_position, False),
+        np.sum: partial(_by, np.add),
+        np.prod: partial(_by, np.multiply),
+        np.max: partial(_by, np.maximum),
+        np.amax: partial(_by, np.maximum),
+        np.min: partial(_by, np.minimum),
+        np.amin: partial(_by, np.minimum),
+        np.nanmax: partial(_by, np.fmax),
+        np.nanmin: partial(_by, np.fmin),
+        np.any: partial(_by, np.logical_or, dtype=BOOL),
+        np.all: partial(_by, np.logical_and, dtype=BOOL),
+        np.var: partial(_spread, False),
+        np.std: partial(_spread, True),
+        np.argmax: partial(_position, True),
+        np.argmin: partial(_position, False),
         np.cumsum: lambda a, axis=None, dtype=None: _accumulate(np.add, a, axis, dtype),
         np.cumprod: lambda a, axis=None, dtype=None: _accumulate(np.multiply, a, axis, dtype),
-        np.cumulative_sum: _partial(_cumulative, np.add),
-        np.cumulative_prod: _partial(_cumulative, np.multiply),
+        np.cumulative_sum: partial(_cumulative, np.add),
+        np.cumulative_prod: partial(_cumulative, np.multiply),
         np.ptp: lambda a, axis=None, keepdims=False: a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims),
         np.count_nonzero: lambda a, axis=None, keepdims=False: converted(a, BOOL).sum(axis, keepdims=keepdims),
         np.trace: lambda a, offset=0, axis1=0, axis2=1, dtype=None: a.diagonal(offset, axis1, axis2).sum(-1, dtype),
-        np.nansum: _partial(_nan_as, 0, np.sum),
-        np.nanprod: _partial(_nan_as, 1, np.prod),
-        np.nancumsum: _partial(_nan_as, 0, np.cumsum),
-        np.nancumprod: _partial(_nan_as, 1, np.cumprod),
-        np.nanargmax: _partial(_nan_as, -np.inf, np.argmax),
-        np.nanargmin: _partial(_nan_as, np.inf, np.argmin),
-        np.nanmean: _partial(_nan_left_out, np.mean),
-        np.nanvar: _partial(_nan_left_out, np.var),
-        np.nanstd: _partial(_nan_left_out, np.std),
+        np.nansum: partial(_nan_as, 0, np.sum),
+        np.nanprod: partial(_nan_as, 1, np.prod),
+        np.nancumsum: partial(_nan_as, 0, np.cumsum),
+        np.nancumprod: partial(_nan_as, 1, np.cumprod),
+        np.nanargmax: partial(_nan_as, -np.inf, np.argmax),
+        np.nanargmin: partial(_nan_as, np.inf, np.argmin),
+        np.nanmean: partial(_nan_left_out, np.mean),
+        np.nanvar: partial(_nan_left_out, np.var),
+        np.nanstd: partial(_nan_left_out, np.std),
     }
 )

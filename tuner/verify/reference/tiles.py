@@ -42,7 +42,8 @@ def tiles(shape: Shape, folded: Collection[int] = ()) -> list[list[Box]]:
 def part(array: np.ndarray, box: Box) -> np.ndarray:
     """The piece of an array that is broadcast to the boxed shape."""
     own = box[len(box) - array.ndim :]
-    return array[(*(cut if size != 1 else slice(None) for cut, size in zip(own, array.shape, strict=True)), ...)]
+    cuts = tuple(cut if size != 1 else slice(None) for cut, size in zip(own, array.shape, strict=True))
+    return array[cuts] if cuts else array
 
 
 def keep_freed_memory() -> None:
