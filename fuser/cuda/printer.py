@@ -209,12 +209,14 @@ def _entry(routine: Routine, name: str, parameters: str, names: _Names) -> tuple
             shared += -(-storage.size.hi * storage.dtype.itemsize // _SHARED_ALIGNMENT) * _SHARED_ALIGNMENT
     if shared > nest.device.shared_per_block:
         raise ScheduleError(
-            f"{shared:,} bytes of shared memory are more than the {nest.device.shared_per_block:,} of {nest.device.name}; use smaller tiles"
+            f"{shared:,} bytes of shared memory are more than the {nest.device.shared_per_block:,} "
+            f"of {nest.device.name}; use smaller tiles"
         )
     body.block(routine.body, {}, "  ")
     cooperative = any(isinstance(node, Barrier) and node.level == "grid" for node in descend(routine.body))
     cluster = f" CLUSTER({threads.cluster})" if threads.cluster > 1 else ""
-    resident = max(1, min(nest.resident, nest.device.threads_per_processor // threads.threads))
+    # Told to fit one block, ptxas takes every register it can get; told nothing, it is frugal.
+    resident = min(nest.resident, nest.device.threads_per_processor // threads.threads) if nest.resident > 1 else 0
     head = f"KERNEL({threads.threads}, {resident}){cluster} {name}({parameters}) {{"
     return "\n".join([head, *body.lines, "}\n"]), Launch(name, 0, threads.threads, shared, threads.cluster, cooperative)
 

@@ -1,20 +1,18 @@
-"""Uses rougher instructions where their error stays far under the rounding of the 16-bit outputs that it reaches."""
+"""Picks cheaper instructions: rough ones where their error stays far under the rounding of the 16-bit outputs that
+it reaches, and a corrected reciprocal where many elements share a divisor."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from enum import IntEnum
 
-import numpy as np
 
 from fuser.graph.nodes import Tensor
 from fuser.graph.stages import Stage
-from fuser.ir import scalar
 from fuser.ir.dtypes import FLOAT32, is_half
-from fuser.ir.expr import Const, Expr, Load, Op, walk
+from fuser.ir.expr import Const, Expr, Load, Op, loads, walk
+from fuser.ir.quotients import quotient, rough_quotient
 from fuser.ir.reducers import REDUCERS
-from fuser.ir.scalar import op, rebuild, where
-
-_TINY = float(np.finfo(np.float32).smallest_normal)
+from fuser.ir.scalar import op, rebuild
 
 
 class Slack(IntEnum):
@@ -78,25 +76,13 @@ def _slack(stages: Sequence[Stage], outputs: Collection[Tensor]) -> dict[Expr | 
     return slack
 
 
-def _rough_divide(a: Expr, b: Expr) -> Expr:
-    """Within 2 ulp. What depends on the divisor alone is left to be hoisted."""
-    if type(b) is Const:
-        return a * (1 / b.value) if _TINY <= abs(b.value) <= 1 / _TINY else a / b
-    if type(b) is Op and b.name == "sqrt":  # Neither a root nor its reciprocal is subnormal.
-        return a * op("rough_reciprocal", b)
-    size = op("absolute", b)
-    scale = where(size > 1 / _TINY, 0.25, where(size < _TINY, scalar.const(2**24, FLOAT32), 1))
-    return (a * scale) * op("rough_reciprocal", b * scale)
-
-
 def _widened(e: Expr) -> bool:
     return type(e) is Const or (type(e) is Op and e.name == "cast")
 
 
 def roughen(stages: Sequence[Stage], outputs: Collection[Tensor]) -> list[Stage]:
-    if not any(is_half(tensor.dtype) for tensor in outputs):
-        return list(stages)
-    slack, done = _slack(stages, outputs), dict[Expr, Expr]()
+    slack = _slack(stages, outputs) if any(is_half(tensor.dtype) for tensor in outputs) else {}
+    done: dict[Expr, Expr] = {}
     for e in walk(*(value for stage in stages for value in stage.values)):
         args, allowed = tuple(done[arg] for arg in e.args), slack.get(e, Slack.NONE)
         name = e.name if type(e) is Op and e.dtype == FLOAT32 else ""
@@ -104,7 +90,9 @@ def roughen(stages: Sequence[Stage], outputs: Collection[Tensor]) -> list[Stage]
             done[e] = op("rough_exp", *args)
         # A quotient of two narrow numbers often lies on a tie, where the last bit decides the rounding.
         elif name == "divide" and allowed >= Slack.ULPS and not all(map(_widened, args)):
-            done[e] = _rough_divide(*args)
+            done[e] = rough_quotient(*args)
+        elif name == "divide" and e.args[1].free < e.args[0].free and loads(e.args[1]):
+            done[e] = quotient(*args)
         else:
             done[e] = rebuild(e, args)
 

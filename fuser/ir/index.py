@@ -68,6 +68,16 @@ def _without_remainder(parts: Terms, atom: expr.Expr) -> tuple[Terms, int]:
     return {a: f for a, f in spelled.items() if f}, offset
 
 
+def _with_next_digit(parts: Terms, atom: expr.Expr) -> tuple[Terms, int]:
+    """The sum with x // c % m · c + x % c spelled x % (c·m), where the atom is x % c; and the constant that this adds."""
+    x, c = atom.args[0], atom.args[1].lo
+    for other, k in parts.items():
+        if (m := _divisor(other, "remainder")) and k == parts[atom] * c and mod(floordiv(x, c), m) is other:
+            joined = {a: f for a, f in parts.items() if a is not atom and a is not other}
+            return joined, _gather(joined, mod(x, c * m), parts[atom])
+    return parts, 0
+
+
 def linear(parts: Iterable[tuple[expr.Expr, int]], offset: int = 0) -> expr.Expr:
     """Σ x·k + offset, with x // c · c + x % c folded to x."""
     total: Terms = {}
@@ -79,7 +89,9 @@ def linear(parts: Iterable[tuple[expr.Expr, int]], offset: int = 0) -> expr.Expr
             if _divisor(atom, "remainder"):
                 spelled, extra = _without_remainder(total, atom)
                 cancels = not any(type(a) is expr.Op and a in spelled for a in terms(floordiv(*atom.args))[0])
-                if cancels and sum(type(a) is expr.Op for a in spelled) < count:
+                if not cancels:
+                    spelled, extra = _with_next_digit(total, atom)
+                if sum(type(a) is expr.Op for a in spelled) < count:
                     total, offset = spelled, offset + extra
                     break
         else:

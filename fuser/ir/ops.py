@@ -126,6 +126,7 @@ OPS: dict[str, Operation] = {
     "erfc": _library(None, "erfc", 40),
     "lgamma": _library(None, "lgamma", 100),
     # Rougher instructions, which only `graph.precision` and the reducers' merges introduce.
+    "fma": Operation(None, {"f": "fmaf({0}, {1}, {2})", "d": "fma({0}, {1}, {2})"}),
     "rough_exp": Operation(None, {"f": "rough_exp({0})"}, cost=3),
     "rough_reciprocal": Operation(None, {"f": "rough_reciprocal({0})", "d": "1.0 / {0}"}, cost=2),
 }

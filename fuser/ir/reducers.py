@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fuser.ir.dtypes import BOOL, INT64, DType, kind
+from fuser.ir.dtypes import BOOL, INT32, INT64, DType, kind
 from fuser.ir.expr import Expr
-from fuser.ir.scalar import const, op, where
+from fuser.ir.quotients import quotient
+from fuser.ir.scalar import cast, const, op, where
 
 State = tuple[Expr, ...]
 Fold = Callable[[str, Expr], Expr]
@@ -74,14 +75,15 @@ def _merge_moments(a: State, b: State) -> State:
     count, gap = a[0] + b[0], b[1] - a[1]
     inverse = op("rough_reciprocal", op("maximum", count, 1))
     share = where(a[0] > 0, b[0] * inverse, 1)
-    mean = where(op("absolute", gap) < np.inf, a[1] + gap * share, a[1] * (a[0] * inverse) + b[1] * share)
-    between = where(a[0] * b[0] > 0, (gap * share) * (gap * a[0]), 0)
-    return count, mean, a[2] + b[2] + between
+    mean = op("fma", a[1], a[0] * inverse, b[1] * share)
+    mean = where(op("absolute", gap) < np.inf, op("fma", gap, share, a[1]), mean)
+    # The weight is 0 beside an empty state, and multiplies first, so that a huge mean does not overflow.
+    return count, mean, op("fma", gap * (share * a[0]), gap, a[2] + b[2])
 
 
 def _chunk_moments(fold: Fold, x: Expr) -> State:
-    count = fold("add", const(1, x.dtype))
-    mean = fold("add", x) / op("maximum", count, 1)
+    count = cast(fold("add", const(1, INT32)), x.dtype)  # as an integer, the C++ compiler can work it out
+    mean = quotient(fold("add", x), op("maximum", count, 1), tame=True)
     return count, mean, fold("add", op("square", x - mean))
 
 

@@ -91,6 +91,13 @@ def depths(nest: LoopNest) -> list[int]:
                 finished = scope(nest, writer)
                 clash = (n for n in range(min(depth, held)) if n >= finished or serial[n] not in settled)
                 depth = next(clash, depth)
+                # What passes through memory is written whole, so that one barrier serves all unrolled iterations.
+                while (
+                    read.source.memory in ("shared", "global")
+                    and 0 < depth <= held
+                    and nest.unrolled(serial[depth - 1])
+                ):
+                    depth -= 1
         found.append(depth)
         inside = {buffer: (writer, min(held, depth)) for buffer, (writer, held) in inside.items() if depth}
         inside.update(dict.fromkeys(statement.targets, (statement, len(serial))))

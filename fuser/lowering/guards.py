@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fuser.ir import index
-from fuser.ir.expr import Expr, loads
+from fuser.ir.dtypes import INDEX
+from fuser.ir.expr import Expr, Op, loads
+from fuser.loops.nodes import Loop
 from fuser.lowering.nodes import TRUE, Assign, Call, Declare, For, If, Node, Routine
 
 
@@ -26,17 +28,31 @@ def _factored(body: Sequence[Node], loop: Expr | None = None) -> tuple[list[Expr
     return common, [node for nodes in inner for node in nodes]
 
 
-def _guarded(nodes: Sequence[Node]) -> list[Node]:
+def _evident(bound: Expr, unrolled: Sequence[Loop]) -> Expr:
+    """Adds the iterations of an unrolled loop for which the bound is proved, where the C++ compiler would not see it."""
+    if type(bound) is not Op or bound.name != "less" or bound.args[0].dtype is not INDEX:
+        return bound
+    (left, right), factors = bound.args, index.terms(bound.args[0])[0]
+    for loop in (loop for loop in unrolled if loop in factors):
+        sure = loop * factors[loop] + (left - loop * factors[loop]).hi < right
+        if sure is not index.truth(False):
+            return sure | bound
+    return bound
+
+
+def _guarded(nodes: Sequence[Node], unrolled: tuple[Loop, ...] = ()) -> list[Node]:
     out: list[Node] = []
     for node in nodes:
         match node:
             case Assign() | Call() if node.mask:
-                made = _under(node.mask, [replace(node, mask=())])
-            case For(loop, body):
-                common, inner = _factored(_guarded(body), loop)
+                made = _under([_evident(bound, unrolled) for bound in node.mask], [replace(node, mask=())])
+            case For(loop, body, mark):
+                common, inner = _factored(_guarded(body, (*unrolled, loop) if mark else unrolled), loop)
                 made = _under(common, [replace(node, body=tuple(inner))]) if inner else []
             case If(mask, body, otherwise):
-                made = _under(mask, _guarded(body), _guarded(otherwise))
+                made = _under(
+                    [_evident(b, unrolled) for b in mask], _guarded(body, unrolled), _guarded(otherwise, unrolled)
+                )
             case _:
                 made = [node]
         for new in made:

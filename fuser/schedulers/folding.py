@@ -125,7 +125,7 @@ class Folding(Params):
         outer: Sequence[Loop] = (),
         steps: Sequence[Loop] = (),
     ) -> LoopNest:
-        """Orders and binds all loops. `outer` are more block loops, and `steps` stand in for `parts.step` in later passes."""
+        """Orders and binds all loops. `outer` are more block loops; `steps` stand for `parts.step` in later passes."""
         blocks, rows, threads, lane = [*outer, parts.split], [], [parts.thread], parts.lane
         if loop is not None and lane is not None:
             nest, (block, row, other) = deal(nest, loop, batch, beside)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fuser.device import Device
-from fuser.loops.fusion import Fusion, volume
+from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Array, Loop
 from fuser.schedulers.common import (
@@ -48,6 +48,11 @@ _SPARE_REGISTERS = 24
 
 def _streamed(fusion: Fusion) -> list[Array]:
     return [array for array in arrays_read(fusion) if any(a.buffer.array is array for a in fusion.streams)]
+
+
+def _wide_operands(fusion: Fusion) -> list[Access]:
+    """Broadcast operands that vary along the innermost loop, such as weights."""
+    return [a for a in fusion.accesses if not a.written and a not in fusion.streams and fusion.loops[-1] in a.loops]
 
 
 def _length(fusion: Fusion, vector: int) -> int:
@@ -97,9 +102,7 @@ class Normalization(Folding):
             * sum(max(a.itemsize, word) for a in fusion.streams if not a.written)
             * (self.hold != SHARED)
         )
-        operands = [
-            a for a in fusion.accesses if not a.written and a not in fusion.streams and fusion.loops[-1] in a.loops
-        ]
+        operands = _wide_operands(fusion)
         held += sum(a.itemsize for a in operands) * (each if is_inner(fusion) else self.vector) * self.early
         held += each * sum(target.dtype.itemsize for s in fusion.across for target in s.targets)
         return _SPARE_REGISTERS + (held + state_bytes(fusion) * (self.batch if is_inner(fusion) else self.vector)) // 4
@@ -205,7 +208,7 @@ class Normalization(Folding):
 
     def _variants(self, fusion: Fusion, device: Device) -> Iterator[Self]:
         held, size = self._covering(fusion), self.vector * bytes_read(fusion)
-        earlies = FLAG[: 1 + any(not a.written and a not in fusion.streams for a in fusion.accesses)]
+        earlies = FLAG[: 1 + bool(_wide_operands(fusion))]
         if fusion.across:
             for ahead, early in itertools.product(range(3), earlies):
                 params = replace(held, ahead=ahead, early=early)
@@ -335,13 +338,13 @@ class Normalization(Folding):
         if self.hold == SHARED:
             for array in streamed:
                 nest = nest.cache(array.name, parts.cluster, "shared", ahead=0, own_loops=False)
-        wanted = [
-            a
-            for a in arrays_read(fusion)
-            if (a in streamed and self.hold != SHARED) or (a not in streamed and self.early and not a.written)
+        # One number a row costs no registers to speak of, so it is always read early.
+        cheap = {a.buffer.array for a in fusion.accesses} - {a.buffer.array for a in _wide_operands(fusion)}
+        operands = [
+            a for a in arrays_read(fusion) if a not in streamed and not a.written and (self.early or a in cheap)
         ]
         for step in steps:
-            nest = load_first(nest, wanted, step)
-        for array in streamed if self.ahead and walk is not None else ():
-            nest = nest.cache(array.name, parts.step, "shared", ahead=self.ahead, own_loops=False)
+            nest = load_first(nest, [*(streamed if self.hold != SHARED else ()), *operands], step)
+        for array in streamed if self.ahead and walk is not None and walk.live else ():
+            nest = nest.cache(array.name, walk, "shared", ahead=self.ahead, own_loops=False)
         return nest

@@ -142,7 +142,11 @@ def _facts(fusion: Fusion, params: Params, axis: int, divisors: dict[int, int]) 
             continue
         aligns = any(numbers[n][0] in ("stride", "offset") for n in positions)
         factor = math.gcd(int(value), vector) if aligns else math.gcd(*(divisors[n] for n in positions))
-        high = min(bound * loop.extent.hi // volume(fusion.loops), params.reach(fusion, loop)) if axis in positions else bound
+        high = (
+            min(bound * loop.extent.hi // volume(fusion.loops), params.reach(fusion, loop))
+            if axis in positions
+            else bound
+        )
         low = int(any(numbers[n][0] == "extent" for n in positions))
         facts.append(Fact(tuple(positions), -factor if int(value) < 0 else factor, low, high // factor))
     return tuple(facts)

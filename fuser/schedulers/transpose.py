@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from fuser.device import Device
@@ -13,7 +13,17 @@ from fuser.ir import index
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Loop
-from fuser.schedulers.common import WIDEST, arrays_read, ceil_power, ceildiv, coarse, deal, deal_copy, load_first, powers
+from fuser.schedulers.common import (
+    WIDEST,
+    arrays_read,
+    ceil_power,
+    ceildiv,
+    coarse,
+    deal,
+    deal_copy,
+    load_first,
+    powers,
+)
 from fuser.schedulers.params import ENDLESS, FLAG, THREADS, VECTORS, Params, one_of, require
 
 _SECTOR, _LINE = 32, 128
@@ -50,20 +60,14 @@ def _turned(fusion: Fusion) -> list[Access]:
     return [a for a in (*scattered, *(a for a in fusion.accesses if a not in scattered)) if a.buffer.array in arrays]
 
 
+def _sides(fusion: Fusion) -> tuple[Access, Access]:
+    """The main access on each side of the tile."""
+    return _turned(fusion)[0], next(access for access in fusion.accesses if access.written)
+
+
 def _covering(order: Sequence[Loop], length: int) -> list[Loop]:
     """The fewest of the fastest loops that span `length` elements."""
     return next((list(order[:n]) for n in range(1, len(order)) if volume(order[:n]) >= length), list(order))
-
-
-def _aligned(access: Access, most: int) -> int:
-    """The widest vector at which every run of the access starts."""
-    order, vector, run = _order(access), min(most, WIDEST // access.itemsize), 1
-    for loop in order:
-        step = access.stride(loop) or 0
-        if step != run:
-            vector = math.gcd(vector, run, step)
-        run = run * loop.extent.hi if step == run else 0
-    return math.gcd(vector, index.terms(access.address)[1])
 
 
 @dataclass(frozen=True)
@@ -86,33 +90,42 @@ class Transpose(Params):
 
     @classmethod
     def default(cls, fusion: Fusion, device: Device) -> Self:
-        turned, output = _turned(fusion), next(access for access in fusion.accesses if access.written)
-        vector_in, vector_out = _aligned(turned[0], 16), _aligned(output, 16)
-        size = sum(access.itemsize for access in turned)
-        tile_in, tile_out = (128, 128) if size == 1 else (64, 64) if size <= 4 else (32, 32)
-        small = cls(32, 32, 256, min(vector_in, 4), min(vector_out, 4))
-        full = cls(tile_in, tile_out, 256, vector_in, vector_out)
-        return small if fusion.cost > 256 or full._bytes(fusion) > 48 * 1024 else full
+        size = sum(access.itemsize for access in _turned(fusion))
+        params = cls(128, 128) if size == 1 else cls(64, 64) if size <= 4 else cls(32, 32)
+        if fusion.cost > 256 or params._bytes(fusion) > 48 * 1024:
+            params = cls(32, 32)
+        most = 16 if fusion.cost <= 256 else 4
+        vector_in, vector_out = (min(most, params._aligned(fusion, access)) for access in _sides(fusion))
+        return replace(params, vector_in=vector_in, vector_out=vector_out)
 
     @classmethod
     def space(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
-        turned, output = _turned(fusion), next(access for access in fusion.accesses if access.written)
-        sides = [
-            sorted({1, _aligned(a, 16), _aligned(a, WIDEST // a.itemsize // 2 or 1), WIDEST // a.itemsize})
-            for a in (turned[0], output)
-        ]
-        seen = set()
-        for tile_in, tile_out in itertools.product(powers(16, 256), repeat=2):
-            sizes = cls(tile_in, tile_out)._tile(fusion)
-            size = math.prod(n for _, n in sizes)
-            if (key := tuple((tuple(loops), n) for loops, n in sizes)) in seen or size * turned[0].itemsize > 64 * 1024:
+        sides, seen = _sides(fusion), set()
+        for tile in itertools.starmap(cls, itertools.product(powers(16, 256), repeat=2)):
+            groups = tuple((tuple(loops), n) for loops, n in tile._tile(fusion))
+            size = math.prod(n for _, n in groups)
+            if groups in seen or size * sides[0].itemsize > 64 * 1024:
                 continue
-            seen.add(key)
-            for threads, vector_in, vector_out, order in itertools.product((64, 128, 256, 512), *sides, FLAG):
-                if threads * max(vector_in, vector_out) <= max(size, 256) and size <= 32 * threads * min(
-                    vector_in, vector_out
-                ):
-                    yield cls(tile_in, tile_out, threads, vector_in, vector_out, order)
+            seen.add(groups)
+            ins, outs = ({1, (n := tile._aligned(fusion, access)), n // 2 or 1} for access in sides)
+            ins.add(WIDEST // sides[0].itemsize)  # misaligned reads can still be wide
+            for threads, *vectors, order in itertools.product((64, 128, 256, 512), sorted(ins), sorted(outs), FLAG):
+                if threads * max(vectors) <= max(size, 256) and size <= 32 * threads * min(vectors):
+                    yield replace(tile, threads=threads, vector_in=vectors[0], vector_out=vectors[1], order=order)
+
+    def _aligned(self, fusion: Fusion, access: Access) -> int:
+        """The widest vector at which each of the tile's contiguous runs starts."""
+        groups = {loop: (loops, size) for loops, size in self._tile(fusion) for loop in loops}
+        order, starts, run = _order(access), [WIDEST // access.itemsize, index.terms(access.address)[1]], 1
+        for position, loop in enumerate(order):
+            loops, size = groups.get(loop, ([loop], 1))
+            if access.stride(loop) != run:
+                return math.gcd(*starts, run, *(access.stride(outer) or 0 for outer in order[position:]))
+            run *= loop.extent.hi
+            if loop is loops[0] and size < volume(loops):
+                rest = (access.stride(outer) or 0 for outer in order[position + 1 :])
+                return math.gcd(*starts, run // volume(loops) * size, *rest)
+        return math.gcd(*starts)
 
     def _tile(self, fusion: Fusion) -> list[tuple[list[Loop], int]]:
         """Groups of loops to merge, outermost first in each, and the tile's extent along each group."""
