@@ -18,7 +18,7 @@ from fuser.runtime.base import Run
 from fuser.schedulers import Params
 from fuser.trace.numbers import Term
 from fuser.trace.state import CURRENT
-from fuser.trace.tracer import CAPTURE, Traced, name_of, trace
+from fuser.trace.tracer import Traced, name_of, trace
 from fuser.trace.trees import flatten, too_many
 
 Pinned = Mapping[int | None, Params | Mapping[str, int]]
@@ -67,8 +67,8 @@ class Jitted:
         self._unguarded = 0
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if CURRENT.get():
-            return CAPTURE.get().adopt(self.function)(*args, **kwargs)
+        if outer := CURRENT.get():
+            return outer.capture.adopt(self.function)(*args, **kwargs)
         compiled, arrays, numbers = self._find(args, kwargs)
         traced = compiled.traced
         outputs = compiled.run(arrays, traced.scalars(numbers) if traced.program.scalars else (), None)

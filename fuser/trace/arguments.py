@@ -140,7 +140,7 @@ def _adjoin(a: Box, b: Box) -> bool:
 
 
 def sharing(arrays: Sequence[Any], extents: Sequence[tuple[int, int]], written: frozenset[int]) -> list[Any]:
-    """The arguments that lie in the same memory as a written one, and how far apart. A trace holds for one such list."""
+    """The arguments in the same memory as a written one, and how far apart. A trace holds for one such list."""
     firsts = list(map(address, arrays))
     groups = overlapping([(first + start, first + stop) for first, (start, stop) in zip(firsts, extents, strict=True)])
     shared = [members for _, _, members in groups if len(members) > 1 and not written.isdisjoint(members)]

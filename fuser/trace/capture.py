@@ -6,7 +6,6 @@ read cannot be guarded, or the function changes captured state, the trace is goo
 
 from __future__ import annotations
 
-import builtins
 import functools
 from collections.abc import Callable
 from functools import partial
@@ -37,12 +36,12 @@ MISSING: Any = object()
 
 _PURE = {
     "_abc", "_bisect", "_collections", "_functools", "_heapq", "_operator", "_warnings", "abc", "bisect", "builtins",
-    "cmath", "collections", "contextlib", "copy", "dataclasses", "decimal", "enum", "fractions", "functools", "heapq",
+    "cmath", "collections", "contextlib", "copy", "enum", "functools", "heapq",
     "itertools", "json", "math", "ml_dtypes", "numbers", "operator", "scipy", "statistics", "string", "textwrap",
     "types", "warnings",
 }  # fmt: skip
 """Libraries whose functions give results that depend on their arguments alone."""
-_FIXED = {"_contextvars", "decimal", "fractions", "fuser", "logging", "re", "typing"}
+_FIXED = {"_contextvars", "dataclasses", "decimal", "fractions", "fuser", "logging", "re", "typing"}
 """Libraries whose objects hold nothing that a result could depend on and that changes."""
 _CACHED = type(functools.cache(len))
 
@@ -57,7 +56,6 @@ class Capture:
         self._stand_ins: dict[int, Any] = {}
         self._originals: dict[int, tuple[Any, Any]] = {}
         self._write_backs: list[Callable[[], None]] = []
-        self._builtins = {**vars(builtins), **objects.overrides(self)}
 
     def read(self, fetch: Fetch, name: str = "") -> Any:
         """The stand-in for what `fetch` gives, now and in each call that reuses the trace."""
@@ -215,7 +213,7 @@ class Capture:
 
         def read(name: str) -> Any:
             value = self.read(partial(real.get, name, MISSING), name)
-            seen[name] = self._builtins[name] if value is MISSING else value
+            seen[name] = objects.BUILTINS[name] if value is MISSING else value
             return seen[name]
 
         def write_back() -> None:
@@ -224,7 +222,7 @@ class Capture:
                     self.assign(partial(real.__setitem__, name), real.get(name, MISSING), value, name)
 
         made = self._stand_ins[id(real), "globals"] = Globals(real, read)  # type: ignore[index]
-        made["__builtins__"] = self._builtins
+        made["__builtins__"] = objects.BUILTINS
         made["__package__"] = real.get("__package__")
         self._write_backs.append(write_back)
         return made

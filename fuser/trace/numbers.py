@@ -17,7 +17,7 @@ import numpy as np
 from fuser.ir import scalar
 from fuser.ir.dtypes import FLOAT32, DType, is_half, kind
 from fuser.ir.expr import Expr, Var, intern, ordered
-from fuser.trace.state import current
+from fuser.trace.state import CURRENT, current
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,8 +154,8 @@ def peek(value: Any) -> Any:
 
 def ask(question: Callable[..., Hashable], *operands: Any) -> Any:
     answer = question(*map(peek, operands))
-    if any(type(operand) is Number for operand in operands):
-        current().answers[applied(question, *operands)] = answer
+    if any(type(operand) is Number for operand in operands) and (trace := CURRENT.get()):
+        trace.answers[applied(question, *operands)] = answer
     return answer
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import inspect
 import math
 import sys
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from fuser.ir.expr import ordered
-from fuser.trace.state import give_up, is_library, refusal
+from fuser.trace.state import current, give_up, is_library, refusal
 from fuser.trace.trees import NUMBER, VALUE, kind_of
 
 if TYPE_CHECKING:
@@ -155,9 +156,10 @@ def _proxy_class(cls: type) -> type:
 
     own = [name for name in _SPECIAL if getattr(cls, name, None) not in (None, getattr(object, name, None))]
     own = [name for name in own if any(name in vars(base) for base in cls.__mro__)]
-    return type(
-        cls.__name__, (Proxy,), {"__slots__": (), "__hash__": Proxy.__hash__, **{name: forward(name) for name in own}}
-    )
+    members = {"__slots__": (), "__hash__": Proxy.__hash__, **{name: forward(name) for name in own}}
+    if dataclasses.is_dataclass(cls):
+        members["__dataclass_fields__"] = cls.__dataclass_fields__
+    return type(cls.__name__, (Proxy,), members)
 
 
 def proxy(capture: Capture, target: Any, label: str) -> Proxy:
@@ -182,35 +184,34 @@ for _name in _SPECIAL:
     setattr(Unusable, _name, Unusable._refuse)
 
 
-def overrides(capture: Capture) -> dict[str, Any]:
-    """The builtins that would otherwise see through a stand-in, or reach past it."""
-
-    def traced_import(*args: Any, **kwargs: Any) -> Any:
-        return capture.adopt(builtins.__import__(*args, **kwargs))
-
-    def traced_super(*args: Any) -> Any:
-        frame = sys._getframe(1)
-        cls, instance = args or (frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]])
-        return proxy(capture, super(capture.original(cls), capture.original(instance)), "")
-
-    return {
-        "__import__": traced_import,
-        "super": traced_super,
-        "type": _Type(capture),
-        "open": capture.impure(open),
-    }
+def _import(*args: Any, **kwargs: Any) -> Any:
+    return current().capture.adopt(builtins.__import__(*args, **kwargs))
 
 
-class _Type:
-    """`type`, for which a stand-in has the class of what it stands for."""
+def _super(*args: Any) -> Any:
+    frame, capture = sys._getframe(1), current().capture
+    cls, instance = args or (frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]])
+    return proxy(capture, super(capture.original(cls), capture.original(instance)), "")
 
-    def __init__(self, capture: Capture) -> None:
-        self._capture = capture
 
-    def __call__(self, value: Any, *rest: Any) -> Any:
+def _open(*args: Any, **kwargs: Any) -> Any:
+    return current().capture.impure(open)(*args, **kwargs)
+
+
+class _Type(type):
+    """The class of a `type` that gives a stand-in the class of what it stands for."""
+
+    def __call__(cls, value: Any, *rest: Any) -> Any:
         if rest:
             return type(value, *rest)
-        return self._capture.adopt(type(_parts(value)[1]) if issubclass(type(value), Proxy) else value.__class__)
+        return current().capture.adopt(type(_parts(value)[1]) if issubclass(type(value), Proxy) else value.__class__)
 
-    def __instancecheck__(self, value: Any) -> bool:
-        return isinstance(self._capture.original(value), type)
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, type)
+
+    def __getitem__(cls, item: Any) -> Any:
+        return type[item]
+
+
+BUILTINS = {**vars(builtins), "__import__": _import, "super": _super, "open": _open, "type": _Type("type", (), {})}
+"""With our own of those that would see through a stand-in, or reach past it."""

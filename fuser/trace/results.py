@@ -22,7 +22,7 @@ Rebuild = Callable[[Sequence[Any], Sequence[Any], list[Any]], Any]
 """From a call's outputs, its array arguments and its number arguments."""
 
 
-def rebuilder(value: Any, outputs: list[Tensor], capture: Capture, line: Callable[[], str]) -> Rebuild:
+def rebuilder(value: Any, outputs: list[Tensor], capture: Capture) -> Rebuild:
     """Adds the arrays in `value` to `outputs`."""
     cls = type(value)
     if cls is Selection:
@@ -44,19 +44,17 @@ def rebuilder(value: Any, outputs: list[Tensor], capture: Capture, line: Callabl
         return lambda outputs, arrays, numbers: tape(numbers)[0]
     kind, original = kind_of(cls), capture.original(value)
     if kind in (SEQUENCE, MAPPING):
-        parts = [
-            rebuilder(item, outputs, capture, line) for item in (value.values() if kind is MAPPING else items_of(value))
-        ]
+        parts = [rebuilder(item, outputs, capture) for item in (value.values() if kind is MAPPING else items_of(value))]
         like = rebuilt(value, [None] * len(parts))
         return lambda *call: rebuilt(like, [part(*call) for part in parts])
     if kind in (NUMBER, VALUE) or original is not value or isinstance(value, type):
         return lambda *call: original
     if dataclasses.is_dataclass(value):
         names = list(getattr(value, "__dict__", None) or [field.name for field in dataclasses.fields(value)])
-        fields = rebuilder([getattr(value, name) for name in names], outputs, capture, line)
+        fields = rebuilder([getattr(value, name) for name in names], outputs, capture)
         return lambda *call: _instance(cls, names, fields(*call))
     way_out = "return arrays and numbers, in tuples, lists, dicts or dataclasses"
-    raise refusal(f"the function returns a {cls.__name__}", way_out, line())
+    raise refusal(f"the function returns a {cls.__name__}", way_out)
 
 
 def _instance(cls: Any, names: Sequence[str], values: Sequence[Any]) -> Any:

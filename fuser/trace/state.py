@@ -6,7 +6,7 @@ import linecache
 import sys
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 from fuser.errors import TraceError
@@ -14,6 +14,7 @@ from fuser.graph.nodes import Check, Tensor
 from fuser.ir.expr import Var
 
 if TYPE_CHECKING:
+    from fuser.trace.capture import Capture
     from fuser.trace.numbers import Number, Term
 
 _LIBRARIES = sys.stdlib_module_names | {
@@ -31,6 +32,9 @@ _LIBRARIES = sys.stdlib_module_names | {
 
 @dataclass
 class Trace:
+    capture: Capture
+    code: CodeType | None = None
+    """The function's, for errors that none of its lines is running for."""
     operations: int = 0
     checks: dict[Check, None] = field(default_factory=dict)
     scalars: dict[Var, Term] = field(default_factory=dict)
@@ -71,15 +75,18 @@ def is_library(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES
 
 
-def place(filename: str, line: int) -> str:
-    return f"{filename}:{line}: {linecache.getline(filename, line).strip()}"
-
-
 def users_line() -> str:
+    """The innermost line of the user's that is running. Once the function has returned, its first."""
     frame: FrameType | None = sys._getframe()
-    while frame and is_library(frame.f_globals.get("__name__", "")):
+    while frame and is_library(module := frame.f_globals.get("__name__", "")):
+        if module == "fuser.trace.tracer" and (trace := CURRENT.get()) and trace.code:
+            return _line(trace.code, trace.code.co_firstlineno)
         frame = frame.f_back
-    return place(frame.f_code.co_filename, frame.f_lineno) if frame else ""
+    return _line(frame.f_code, frame.f_lineno) if frame else ""
+
+
+def _line(code: CodeType, number: int) -> str:
+    return f"{code.co_filename}:{number}: {linecache.getline(code.co_filename, number).strip()}"
 
 
 def refusal(cause: str, way_out: str, line: str = "") -> TraceError:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,9 +20,7 @@ from fuser.trace.capture import Capture, contents, unchanged
 from fuser.trace.guards import Guards
 from fuser.trace.numbers import Number, Tape, Term, argument
 from fuser.trace.results import Rebuild, rebuilder
-from fuser.trace.state import CURRENT, Trace, place, refusal
-
-CAPTURE: ContextVar[Capture] = ContextVar("capture")
+from fuser.trace.state import CURRENT, Trace, refusal
 
 
 @dataclass(frozen=True)
@@ -54,17 +51,17 @@ def trace(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], arrays: list[Any]
 ) -> tuple[Traced, list[Any]]:
     """`arrays` are those that `trees.flatten` finds. They come back with the captured ones added."""
-    state, arguments = Trace(), Arguments()
+    arguments = Arguments()
     capture = Capture(arguments, on_host=all(isinstance(array, np.ndarray) for array in arrays))
-    tokens = CURRENT.set(state), CAPTURE.set(capture)
+    state = Trace(capture, _code(function))
+    token = CURRENT.set(state)
     try:
         outputs: list[Tensor] = []
-        rebuild = rebuilder(_run(function, args, kwargs, capture), outputs, capture, partial(_first_line, function))
+        rebuild = rebuilder(_run(function, args, kwargs, capture), outputs, capture)
         capture.finish()
         updates = arguments.updates()
     finally:
-        CURRENT.reset(tokens[0])
-        CAPTURE.reset(tokens[1])
+        CURRENT.reset(token)
     program = Program(name_of(function), tuple(outputs), updates, tuple(state.checks), tuple(state.scalars))
     every = arrays + capture.arrays
     written = frozenset(storage.number for storage in arguments.storages if storage.written)
@@ -106,7 +103,7 @@ def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
     returned = capture.adopt(function)(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
     if not all(unchanged(*pair) for pair in containers):
         way_out = "return the new values, or write into the arrays with x[...] = v"
-        raise refusal("the function changes a list or dict that it was given", way_out, _first_line(function))
+        raise refusal("the function changes a list or dict that it was given", way_out)
     return returned
 
 
@@ -133,8 +130,3 @@ def _parameters(function: Any, count: int) -> list[str]:
     bound = inspect.ismethod(function) + len(function.args if type(function) is partial else ())
     names = code.co_varnames[bound : code.co_argcount] if code else ()
     return [names[place] if place < len(names) else f"x{place}" for place in range(count)]
-
-
-def _first_line(function: Any) -> str:
-    code = _code(function)
-    return place(code.co_filename, code.co_firstlineno) if code else repr(function)

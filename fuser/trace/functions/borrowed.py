@@ -13,10 +13,10 @@ from fuser.trace.copies import Globals, copy_function
 from fuser.trace.dispatch import implements
 from fuser.trace.namespace import belongs_to_numpy, stand_in
 
-BORROWED = (
-    np.append, np.column_stack, np.cross, np.cumulative_prod, np.cumulative_sum, np.diff, np.dstack, np.gradient,
-    np.fix, np.hstack, np.isneginf, np.isposinf, np.kron, np.linalg.outer, np.linalg.trace, np.meshgrid, np.outer, np.polyval, np.sinc, np.stack,
-    np.tensordot, np.trapezoid, np.tril, np.triu, np.unstack, np.vstack,
+_BORROWED = (
+    np.append, np.column_stack, np.cross, np.cumulative_prod, np.cumulative_sum, np.diff, np.dstack, np.fix,
+    np.gradient, np.hstack, np.isneginf, np.isposinf, np.kron, np.linalg.outer, np.linalg.trace, np.meshgrid, np.outer,
+    np.polyval, np.sinc, np.stack, np.tensordot, np.trapezoid, np.tril, np.triu, np.unstack, np.vstack,
 )  # fmt: skip
 
 
@@ -40,5 +40,5 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     return _run(np.take_along_axis, arr.ravel() if axis is None else arr, indices, axis or 0)
 
 
-for _function in BORROWED:
+for _function in _BORROWED:
     implements(_function)(partial(_run, _function))

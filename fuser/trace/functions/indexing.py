@@ -99,6 +99,13 @@ class _Gather:
         sizes = [self.view.shape[axis] for axis in self.others]
         return (*sizes[: self.start], *self.block, *sizes[self.start :])
 
+    def check(self) -> None:
+        for axis, pick in self.picks.items():
+            size, direct = self.view.shape[axis], _as_index(pick.tensor[positions(pick.shape)])
+            if 0 not in self.block and (direct is None or not -size <= direct.lo <= direct.hi < size):
+                message = f"an index is out of bounds for axis {axis} with size {size}"
+                check((pick < -size) | (pick >= size), IndexError, message)
+
     def index(self, axis: int, at: Sequence[Expr]) -> Expr:
         """From -1 to the axis's size, so that a wrong index reads nothing."""
         tensor, size = self.picks[axis].tensor, self.view.shape[axis]
@@ -148,21 +155,11 @@ def _gather(view: Array, given: dict[int, Any], start: int) -> _Gather:
         raise IndexError(
             f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes}"
         ) from None
-    gather = _Gather(view, picks, block, start)
-    for axis, pick in picks.items():
-        size = view.shape[axis]
-        direct = _as_index(pick.tensor[positions(pick.shape)])
-        if 0 not in block and (direct is None or not -size <= direct.lo <= direct.hi < size):
-            check(
-                (pick < -size) | (pick >= size),
-                IndexError,
-                f"an index is out of bounds for axis {axis} with size {size}",
-            )
-    return gather
+    return _Gather(view, picks, block, start)
 
 
 @implements(operator.getitem)
-def getitem(array: Array, key: Any) -> Any:
+def getitem(array: Array, key: Any, in_range: bool = False) -> Any:
     array, items = asarray(array), _items(key)
     if not any(isinstance(item, Array) for item in items):
         if any(item is Ellipsis for item in items):
@@ -173,6 +170,8 @@ def getitem(array: Array, key: Any) -> Any:
     if (masked := _only_mask(picks)) and not known.is_fixed(masked[0].tensor):
         return masks.select(view, *masked)
     gather, source = _gather(view, picks, start), view.tensor
+    if not in_range:
+        gather.check()
 
     def formula(*at: Expr) -> Expr:
         stop = start + len(gather.block)
@@ -209,6 +208,7 @@ def _scatter(gather: _Gather, value: Any) -> None:
     """Each element looks up the one pick that can be its own, in a table made from the indices that are known."""
     view, start, count = gather.view, gather.start, math.prod(gather.block)
     new, old = assigned(value, dense(gather.shape), view.dtype).tensor, view.tensor
+    gather.check()
     if not new.size:
         return
     fixed = [axis for axis, pick in gather.picks.items() if known.is_known(pick.tensor)]
@@ -246,6 +246,7 @@ def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "
     size = array.shape[along]
     if kind(picks.dtype) not in "iu" or mode != "raise":
         picks = converted(picks, INT64)
-    if size and mode != "raise":
+    in_range = size > 0 and mode != "raise"
+    if in_range:
         picks = picks % size if mode == "wrap" else picks.clip(0, size - 1)
-    return deliver(getitem(array, (*[_ALL] * along, asarray(picks))), out)
+    return deliver(getitem(array, (*[_ALL] * along, asarray(picks)), in_range), out)

@@ -27,7 +27,7 @@ class Selection(NDArrayOperatorsMixin):
 
     def refused(self) -> TraceError:
         return refusal(
-            "the shape of an array indexed by a mask depends on data, so it can only be assigned back through that mask",
+            "the shape of x[mask] depends on data, so it can only be assigned back through that mask",
             "keep the shape, with np.where(mask, x, 0) or a reduction's where=mask",
             self.line,
         )
