@@ -13,7 +13,9 @@ from fuser.runtime import describe
 from tuner.jobs import Job, Labels
 from tuner.sweep import sweeping
 from tuner.tables.reader import load
+from tuner.tables.rows import Row
 from tuner.tuning import TRIALS
+from tuner.verify import Verifier
 from workloads import shape_text
 
 
@@ -29,21 +31,25 @@ def tune(function: Callable[..., Any], /, *args: Any, trials: int = TRIALS, **kw
     given: Any = function
     jitted = fuser.jit(given.function, given.device) if hasattr(given, "with_params") else fuser.jit(given)
     call = jitted.bind(*args, **kwargs)
-    job = Job(_labels(call.plan.program.name, call.arrays), jitted.function, call.plan, lambda: args, kwargs)
     with tempfile.TemporaryDirectory() as folder:
         with sweeping(call.backend, Path(folder)) as sweep:
+            # In this thread, whose stream the arguments are ordered on. The workers start meanwhile.
+            verifier = Verifier(jitted.function, args, call.backend, kwargs)
+            job = Job(_labels(call.plan.program.name, call.arrays), call.plan, lambda: verifier)
             for result in sweep.run(job.targets(), trials, on_row=lambda row: None):
                 if result.error:
                     raise result.error
-                for row in result.standing.bugs[:1]:
-                    fields = row.params.replace(" ", ", ")
-                    warnings.warn(
-                        f"fuser has a bug: {len(result.standing.bugs)} candidates of {row.workload} failed. One is "
-                        f"{row.status} ({row.cause}); reproduce it with .with_params({fields}, kernel={row.kernel})",
-                        RuntimeWarning,
-                        stacklevel=2,
-                    )
+                if bugs := result.standing.bugs:
+                    warnings.warn(_report(bugs), RuntimeWarning, stacklevel=2)
         return load(folder)
+
+
+def _report(bugs: Sequence[Row]) -> str:
+    row = bugs[0]
+    return (
+        f"fuser has a bug: {len(bugs)} candidates of {row.workload} failed. One is {row.status} ({row.cause}); "
+        f"reproduce it with .with_params({row.params.replace(' ', ', ')}, kernel={row.kernel})"
+    )
 
 
 def _labels(name: str, arrays: Sequence[Any]) -> Labels:

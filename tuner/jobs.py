@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from fuser.plan import Plan
 from fuser.planner import make_plan
 from fuser.runtime import Backend
 from fuser.schedulers import Params
+from tuner.verify import Verifier
 from workloads import Case, shape_text
 
 
@@ -35,12 +35,9 @@ class Labels:
 @dataclass(frozen=True)
 class Job:
     labels: Labels
-    function: Callable[..., Any]
-    """Plain NumPy, which is also the reference."""
     plan: Plan
-    arguments: Callable[[], Sequence[Any]]
-    """Called once the job's turn is near, since the arguments may take gigabytes."""
-    keywords: Mapping[str, Any] = field(default_factory=dict)
+    verifier: Callable[[], Verifier]
+    """Called in the background once the job's turn is near. It may take gigabytes, but must leave the GPU alone."""
 
     def targets(self, only: int | None = None, pinned: Mapping[str, int] | None = None) -> list[Target]:
         """Every kernel, or `only` one. With `pinned` fields, those that take them, each with that one candidate.
@@ -110,7 +107,7 @@ def job_of(case: Case, backend: Backend) -> Job:
         backend.admit(np.shape(stand_in))
     plan = fuser.jit(case.function, device=backend.name).bind(*stand_ins).plan
     labels = Labels(case.workload, shape_text(case.shape), case.dtype.name, case.family)
-    return Job(labels, case.function, plan, case.arguments)
+    return Job(labels, plan, lambda: Verifier(case.function, case.arguments(), backend))
 
 
 def one_for_each_scheduler(targets: Iterable[Target], candidates: int) -> list[Target]:

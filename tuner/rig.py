@@ -32,12 +32,13 @@ class Rig:
             verdict = verifier.check(executable)
             if not isinstance(verdict, verify.Right):
                 return (outcomes.Wrong if isinstance(verdict, verify.Wrong) else outcomes.Inconclusive)(str(verdict))
-            timing = self._clock and screen(self._clock.sample, self._subject(target, executable), best_us)
+            if not self._clock:
+                return outcomes.Verified(None)
+            return outcomes.Verified(screen(self._clock.sample, self._subject(target, executable), best_us))
         except Fault as fault:
             return outcomes.Faulted(str(fault))
         except (ScheduleError, DeviceError, RuntimeError) as error:  # CuPy's errors are RuntimeErrors
             return (outcomes.Unloaded if self.usable() else outcomes.Faulted)(str(error))
-        return outcomes.Verified(timing)
 
     def race(self, target: Target, finalists: Sequence[tuple[Params, Compiled]]) -> list[Timing]:
         assert self._clock, "only timed candidates reach a final"
@@ -46,7 +47,6 @@ class Rig:
 
     def floor_us(self, target: Target) -> float | None:
         if self._clock and target not in self._floors:
-            self._verifier()  # until then it may be copying the user's arrays from the device
             self._floors[target] = self._clock.floor_us(target.fusion.read_bytes, target.fusion.written_bytes)
         return self._floors.get(target)
 

@@ -1,7 +1,7 @@
 """Tunes kernel after kernel on one device, with the next job's reference computed in the background."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
@@ -15,7 +15,7 @@ from fuser.runtime import Backend
 from fuser.schedulers import Params
 from tuner import __version__
 from tuner.errors import TableError
-from tuner.jobs import Job, Target
+from tuner.jobs import Target
 from tuner.rig import Rig
 from tuner.standings import Standing
 from tuner.tables.reader import Record
@@ -23,7 +23,6 @@ from tuner.tables.rows import Row
 from tuner.tables.writer import Writer, require_writable
 from tuner.timing.clock import Clock, running_clock
 from tuner.tuning import Tuning
-from tuner.verify import Verifier
 from tuner.workers import Workers, running_workers
 
 
@@ -58,11 +57,7 @@ class Sweep:
         tunings = [Tuning(target, trials, self._recorded(target), timed=bool(self.clock)) for target in targets]
         if all(tuning.finished for tuning in tunings):
             return tunings, None
-        verifier: Future[Verifier] = self.background.submit(self._verifier, targets[0].job)
-        return tunings, Rig(self.backend, self.clock, verifier.result)
-
-    def _verifier(self, job: Job) -> Verifier:
-        return Verifier(job.function, job.arguments(), self.backend, job.keywords)
+        return tunings, Rig(self.backend, self.clock, self.background.submit(targets[0].job.verifier).result)
 
     def _recorded(self, target: Target) -> list[Row]:
         """A pinned candidate is measured afresh, since that is how a failure is reproduced."""

@@ -1,12 +1,14 @@
 import zlib
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
+from fuser import runtime
 from fuser.runtime.emulated import EmulatorBackend
 from tuner.timing import plain
 from tuner.timing.clock import Clock
 from tuner.timing.samples import Activity
+from tuner.workers import running_workers
 
 
 class Timeline:
@@ -52,7 +54,19 @@ def timeline(monkeypatch):
     def running_clock(backend):
         yield Clock(backend, timeline.take)
 
-    monkeypatch.setenv("FUSER_DEVICE", "emulator")
     monkeypatch.setattr(EmulatorBackend, "launcher", launcher)
     monkeypatch.setattr("tuner.sweep.running_clock", running_clock)
     return timeline
+
+
+@pytest.fixture(scope="session")
+def shared_workers():
+    with running_workers(runtime.backend("emulator")) as workers:
+        yield workers
+
+
+@pytest.fixture
+def emulated(monkeypatch, shared_workers):
+    """Sweeps run on the emulator, and those of this process share one pool, which takes seconds to start."""
+    monkeypatch.setenv("FUSER_DEVICE", "emulator")
+    monkeypatch.setattr("tuner.sweep.running_workers", lambda backend: nullcontext(shared_workers))

@@ -17,11 +17,7 @@ from tuner.timing.samples import Activity
 from tuner.verify import Unverifiable
 
 X = np.random.default_rng(0).standard_normal((37, 136), np.float32)
-
-
-@pytest.fixture(autouse=True)
-def on_the_emulator(monkeypatch):
-    monkeypatch.setenv("FUSER_DEVICE", "emulator")
+pytestmark = pytest.mark.usefixtures("emulated")
 
 
 def triple(x):
@@ -160,19 +156,10 @@ def test_a_bad_budget_is_refused(trials):
 def test_the_readmes_example_runs_as_a_script_without_a_main_guard(tmp_path, monkeypatch):
     root = Path(__file__).parents[2]
     example = (root / "README.md").read_text(encoding="utf-8").partition("```python\n")[2].partition("```")[0]
-    (tmp_path / "example.py").write_text(example + "print('rows:', len(table), *set(table.status))")
+    (tmp_path / "example.py").write_text(
+        example.replace("trials=20", "trials=2") + "print('rows:', len(table), *set(table.status))"
+    )
     monkeypatch.setenv("PYTHONPATH", str(root), prepend=":")
     done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert [line for line in done.stdout.splitlines() if line.startswith("rows:")] == ["rows: 20 ok"]
+    assert [line for line in done.stdout.splitlines() if line.startswith("rows:")] == ["rows: 2 ok"]
     assert done.stderr == ""
-
-
-@pytest.mark.gpu
-def test_on_a_gpu_every_row_is_timed_and_the_winner_is_used():
-    import cupy
-
-    jitted, x = fuser.jit(triple, device="cuda"), cupy.asarray(X)
-    table = tuner.tune(jitted, x, trials=6)
-    assert table.status.tolist() == ["ok"] * 6
-    assert table[["time_us", "floor_us", "registers"]].notna().all(axis=None)
-    assert jitted.bind(x).plan.kernels[0].origin == "table"

@@ -44,8 +44,8 @@ def root(
     """Tune the CUDA kernels that fuser makes of NumPy functions."""
 
 
-@app.command()
-def sweep(
+@app.command("sweep")
+def run_sweep(
     names: Annotated[
         list[str] | None,
         typer.Argument(
@@ -74,8 +74,8 @@ def sweep(
         raise typer.Exit(sweep.run(Selection.parse(names, shapes, dtypes, pinned, kernel), trials, out))
 
 
-@app.command()
-def explain(
+@app.command("explain")
+def run_explain(
     name: Annotated[str, typer.Argument(metavar="WORKLOAD", help="A workload, program, family or case name.")],
     shapes: Shapes = None,
     dtypes: Dtypes = None,

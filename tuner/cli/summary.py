@@ -44,7 +44,8 @@ def summarize(results: Sequence[Result], folder: Path) -> None:
 
 def _figures(standing: Standing) -> Figures:
     default, best = standing.default, standing.winner
-    default_us, best_us, floor_us = default and default.time_us, best and best.time_us, best and best.floor_us
+    default_us = default.time_us if default else None
+    best_us, floor_us = (best.time_us, best.floor_us) if best else (None, None)
     return Figures(default_us, best_us, _ratio(default_us, best_us), _ratio(best_us, floor_us))
 
 

@@ -86,6 +86,8 @@ def _sweep(targets: list[Target], trials: int, backend: Backend, folder: Path) -
         for result in sweep.run(targets, trials, advance):
             results.append(result)
             bar.update(task, completed=trials * len(results))
+            if sweep.clock and not errors.is_terminal:  # a log shows the bar only at the end
+                errors.print(f"{len(results)}/{len(targets)} after {bar.tasks[0].elapsed:.0f} s: {result.target}")
             _report(result, backend)
         tried = sum(len(result.standing.rows) for result in results)
         bar.update(task, description="candidates", completed=tried, total=tried)
