@@ -1,5 +1,6 @@
 """Tunes kernel after kernel on one device, with the next job's reference computed in the background."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -50,6 +51,7 @@ class Sweep:
         upcoming = next(started, None)
         while upcoming:
             (tunings, rig), upcoming = upcoming, next(started, None)
+            gc.collect()  # the last job's arrays hang in cycles, which are too few objects to set it off
             for tuning in tunings:
                 yield self._tune(tuning, rig, on_row)
 

@@ -49,7 +49,7 @@ def run_sweep(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[WORKLOAD]...",
+            metavar="WORKLOAD",
             help="Workloads, programs, families, case names, 'suite' or 'hard'. "
             "With none: every case on a GPU, and one small case for each scheduler without.",
         ),
