@@ -1,6 +1,7 @@
 """The reference holds NumPy's own result and little else, whole and in tiles."""
 
 import dataclasses
+import inspect
 import types
 
 import ml_dtypes
@@ -10,6 +11,8 @@ import scipy.special as special
 
 import fuser
 from fuser.runtime import backend
+from tests.operations.operands import operands
+from tests.operations.table import TABLE as OPERATIONS
 from tuner.verify import Unverifiable
 from tuner.verify.comparison import Expectation
 from tuner.verify.reference import tiles
@@ -171,6 +174,23 @@ def test_workloads(case, monkeypatch):
     monkeypatch.setattr(tiles, "TILE", 1500)
     monkeypatch.setattr(tiles, "RUN", 16)
     assert_holds(case.function, *case.arguments(), width=2**-7)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_what_compiles_has_a_bound_that_holds_numpy(dtype):
+    given, unbounded = operands(np.dtype(dtype)), set()
+    for name, call in [(key, call) for rows in OPERATIONS.values() for key in rows for call in rows[key]]:
+        args = [given[parameter] for parameter in inspect.signature(call.function).parameters]
+        try:
+            call.function(*args)
+        except (TypeError, ValueError, OverflowError):
+            continue
+        try:
+            assert_holds(call.function, *args, width=None)
+        except Unverifiable:
+            unbounded.add(name)
+    assert unbounded == {"linspace", "ufunc.reduce"}  # between arrays; of a list, or by subtract
 
 
 def ufunc_named(name):

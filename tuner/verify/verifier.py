@@ -143,7 +143,9 @@ class Verifier:
         values = [wrap(value).value for value in self._outputs_in(result)]
         for value, tensor in zip(values, self._program.outputs, strict=True):
             if (value.shape, value.dtype) != (tensor.shape, tensor.dtype):
-                raise Unverifiable(f"fuser returns {tensor}, NumPy {value.dtype}{list(value.shape)}; this is a bug")
+                raise Unverifiable(
+                    f"fuser returns {tensor} and the reference {value.dtype}{list(value.shape)}; one has a bug"
+                )
         return values + [finals[number] for number in self._changed]
 
     def _reference(self, probe: Probe, values: Sequence[Value]) -> _Reference:

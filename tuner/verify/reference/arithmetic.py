@@ -25,6 +25,11 @@ def _weak(x: Any) -> bool:
     return type(x) in (int, float)
 
 
+def _specimen(x: Any) -> Any:
+    """Something that promotes as `x` does, to ask NumPy for a result's dtype with."""
+    return x if x is None or _weak(x) else np.zeros(1, wrap(x).dtype)
+
+
 def _typed(x: Any, dtype: DType) -> Bounded:
     """A Python number takes the dtype of its operation, unless it is an integer that does not fit."""
     if _weak(x) and not (kind(dtype) in "iu" and not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max):
@@ -66,23 +71,23 @@ def converted(x: Bounded, dtype: Any) -> Bounded:
 
 @handles(np.where)
 def where(condition: Any, yes: Any, no: Any) -> Bounded:
-    dtype = np.where(True, *(x if _weak(x) else np.zeros((), wrap(x).dtype) for x in (yes, no))).dtype
+    dtype = np.where(True, _specimen(yes), _specimen(no)).dtype
     operands = [converted(wrap(condition), BOOL), *(converted(_typed(x, dtype), dtype) for x in (yes, no))]
     return mapped(choose, operands, dtype, Trait.NONE)
 
 
 @handles(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Bounded:
-    dtype = np.result_type(*(x if _weak(x) else wrap(x).dtype for x in (*choicelist, default)))
+    dtype = np.result_type(*map(_specimen, (*choicelist, default)))
     pairs = reversed(list(zip(condlist, choicelist, strict=True)))
     return functools.reduce(lambda rest, pair: where(*pair, rest), pairs, converted(_typed(default, dtype), dtype))
 
 
 @handles(np.clip)
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    result = wrap(a).copy("K")
-    for bound, other, limit in ((a_min, min, np.maximum), (a_max, max, np.minimum)):
-        bound = other if bound is None else bound
+    bounds = min if a_min is None else a_min, max if a_max is None else a_max
+    result: Any = converted(wrap(a), np.clip(*map(_specimen, (a, *bounds))).dtype)
+    for bound, limit in zip(bounds, (np.maximum, np.minimum), strict=True):
         if type(bound) is int and kind(result.dtype) in "iu":
             bound = int(np.clip(np.array(bound, object), np.iinfo(result.dtype).min, np.iinfo(result.dtype).max))
         result = result if bound is None else limit(result, bound)
@@ -110,21 +115,14 @@ def _nan_to_num(x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None,
 
 @handles(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    b = b if _weak(b) or kind(wrap(b).dtype) == "f" else converted(wrap(b), np.float64)
+    b = float(b) if _weak(b) else b if kind(wrap(b).dtype) == "f" else converted(wrap(b), np.float64)
     close = (np.abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return close | np.isnan(a) & np.isnan(b) if equal_nan else close
 
 
-@handles(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1, **ends: Any) -> Any:
-    flat = [1 if at == axis % a.ndim else size for at, size in enumerate(a.shape)]
-    parts = {name: wrap(x) if np.ndim(x) else np.broadcast_to(wrap(x), flat) for name, x in ends.items()}
-    if parts and n:
-        a = np.concatenate([x for x in (parts.get("prepend"), a, parts.get("append")) if x is not None], axis)
-    before = (slice(None),) * (axis % a.ndim)
-    for _ in range(n):
-        a = (np.not_equal if a.dtype == BOOL else np.subtract)(a[(*before, slice(1, None))], a[(*before, slice(-1))])
-    return a
+@handles(np.array_equal)
+def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    return np.shape(a1) == np.shape(a2) and np.all((a1 == a2) | (equal_nan & np.isnan(a1) & np.isnan(a2)))
 
 
 @handles(np.result_type)
@@ -136,8 +134,6 @@ HANDLERS.update(
     {
         np.divmod: lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)),
         np.fix: np.trunc,
-        np.isposinf: lambda x: np.isinf(x) & (x > 0),
-        np.isneginf: lambda x: np.isinf(x) & (x < 0),
         np.allclose: lambda *args, **options: np.all(_isclose(*args, **options)),
     }
 )

@@ -31,6 +31,11 @@ def handles(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any
     return register
 
 
+def share(handler: Callable[..., Any], *functions: Any) -> None:
+    """One handler for several functions. It gets the function first."""
+    HANDLERS.update({function: functools.partial(handler, function) for function in functions})
+
+
 class Bounded(NDArrayOperatorsMixin):
     """A write gives the array that owns the memory a new value. A view repeats its `moves` on the owner's value."""
 
@@ -88,6 +93,7 @@ class Bounded(NDArrayOperatorsMixin):
     mT = property(np.matrix_transpose)
     real = property(np.real)
     imag = property(np.imag)
+    flags = property(lambda self: self.value.whole().low.flags)
 
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS.split():

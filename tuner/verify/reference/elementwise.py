@@ -71,7 +71,7 @@ def _power(f: Function, base: Interval, exponent: Interval) -> Interval:
     result = _jumping(f, base, exponent)
     if exponent.exact and np.isfinite(exponent.low).all():
         return result
-    steep = np.isinf(exponent.low) & _doubt(base)  # a step where the base is 1 or -1
+    steep = ~np.isfinite(exponent.low) & _doubt(base)  # a step where the base is 1 or -1
     return result.unknown_where(steep | ~(base.low > 0) & _doubt(exponent))
 
 
@@ -115,6 +115,8 @@ class Rule:
     """Near its zeros the error is that of a result of 1."""
     decays: bool = False
     """It is positive, scales its operand before it looks at it, and may flush tiny results to zero."""
+    native: bool = False
+    """It is about the format itself, so 16-bit floats stay as they are."""
 
     @property
     def whole(self) -> bool:
@@ -129,8 +131,9 @@ def _rules(names: str, range: Range, ulps: float = 0, **traits: bool) -> dict[st
 RULES: dict[str, Rule] = {
     **_rules("add positive conjugate maximum minimum fmax fmin floor ceil trunc rint sign", _rising),
     **_rules("subtract negative invert greater greater_equal", _last_falling),
-    **_rules("less less_equal signbit ldexp nextafter", _corners),
-    **_rules("absolute fabs copysign heaviside spacing isnan isinf isfinite", _turning),
+    **_rules("less less_equal signbit ldexp", _corners),
+    **_rules("nextafter spacing", _turning, native=True),
+    **_rules("absolute fabs copysign heaviside isnan isinf isfinite", _turning),
     **_rules("logical_and logical_or logical_xor logical_not", _turning),
     **_rules("equal not_equal", _equality),
     **_rules("floor_divide", _quotient),
@@ -168,7 +171,9 @@ def unknown_operation(name: str) -> Unverifiable:
 
 def apply(f: Function, rule: Rule, operands: Sequence[Interval], loop: Sequence[DType], dtype: DType) -> Interval:
     """`f` on the operands, cast to the dtypes of NumPy's `loop`. 16-bit floats compute in float32 and are rounded."""
-    xs = [cast(cast(x, given), working(given)) for x, given in zip(operands, loop, strict=True)]
+    xs = [
+        cast(cast(x, given), given if rule.native else working(given)) for x, given in zip(operands, loop, strict=True)
+    ]
     doubts = [x.unknown for x in xs if x.unknown is not None]
     if rule.decays:
         xs = [widen(x, 2) for x in xs]

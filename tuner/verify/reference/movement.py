@@ -9,7 +9,7 @@ import numpy as np
 
 from fuser.ir.dtypes import BOOL
 from tuner.verify.reference.arithmetic import converted, mapped, where
-from tuner.verify.reference.array import HANDLERS, Bounded, bounded_in, handles, replaced, wrap
+from tuner.verify.reference.array import HANDLERS, Bounded, bounded_in, handles, replaced, share, wrap
 from tuner.verify.reference.elementwise import unknown_operation
 from tuner.verify.reference.interval import Interval
 from tuner.verify.reference.value import Trait, held, joined
@@ -44,6 +44,11 @@ def moved(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return result(low, high, lambda end: end)
 
 
+def _settled(index: Bounded) -> bool:
+    ends = index.value.whole()
+    return ends.exact or np.array_equal(ends.low, ends.high)
+
+
 def _gathered(function: Callable[..., Any], /, source: Any, *args: Any, **kwargs: Any) -> Bounded:
     """An element whose index may fall either way is unknown."""
     source, indices = wrap(source), bounded_in((args, kwargs))
@@ -52,7 +57,9 @@ def _gathered(function: Callable[..., Any], /, source: Any, *args: Any, **kwargs
     if not indices:
         return result
     ends = result.value.whole()
-    if not all(x.value.whole().exact for x in indices):
+    if not all(map(_settled, indices)):
+        if any(x.dtype == BOOL for x in indices):
+            raise Unverifiable("the function selects by a mask that rounding can change; use np.where")
         ways.append(replaced((args, kwargs), lambda x: x.value.whole().high))
         places = np.arange(source.size).reshape(source.shape)
         first, last = (function(places, *more, **options) for more, options in ways)
@@ -66,8 +73,8 @@ def _assign(target: Bounded, key: Any, value: Any) -> None:
     if isinstance(key, Bounded) and key.dtype == BOOL and new.ndim <= target.ndim - key.ndim:
         mask = key if key.ndim == target.ndim else key[(..., *[None] * (target.ndim - key.ndim))]
         key, new = ..., where(mask, new, target)
-    if not all(x.value.whole().exact for x in bounded_in(key)):
-        raise Unverifiable("the function assigns at indices that rounding can change, so any result may be right")
+    if not all(map(_settled, bounded_in(key))):
+        raise Unverifiable("the function assigns at indices that rounding can change; use np.where")
     everything = isinstance(key, slice) and key == slice(None)
     target.write(... if everything else replaced(key, lambda x: x.value.whole().low), new.value)
 
@@ -85,10 +92,14 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> 
 
 
 @handles(np.array)
-def _array(x: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", **unused: Any) -> Bounded:
+def _array(
+    x: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", ndmin: int = 0, **unused: Any
+) -> Bounded:
     if not isinstance(x, Bounded):
         x = moved(np.array, x, dtype) if bounded_in(x) else wrap(np.array(x, dtype))
         x.scalar = False
+    if x.ndim < ndmin:
+        x = x.reshape((1,) * (ndmin - x.ndim) + x.shape)
     result = converted(x, x.dtype if dtype is None else dtype)
     stored = result.value.held
     if order in ("C", "F") and stored is not None and not stored.low.flags[order]:
@@ -116,15 +127,11 @@ def _of_shape(function: Callable[..., Any], /, x: Bounded, *args: Any, **kwargs:
     return function(np.broadcast_to(np.zeros((), x.dtype), x.shape), *args, **kwargs)
 
 
-def _share(handler: Callable[..., Any], *functions: Any) -> None:
-    HANDLERS.update({function: functools.partial(handler, function) for function in functions})
-
-
-_share(moved, *(getattr(np, name) for name in _MOVES.split()))
-_share(moved, np.lib.stride_tricks.sliding_window_view, np.linalg.matrix_transpose, np.linalg.diagonal)
-_share(_gathered, operator.getitem, np.take, np.take_along_axis)
-_share(_like, np.zeros_like, np.ones_like, np.full_like)
-_share(_of_shape, np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj)
+share(moved, *(getattr(np, name) for name in _MOVES.split()))
+share(moved, np.lib.stride_tricks.sliding_window_view, np.linalg.matrix_transpose, np.linalg.diagonal)
+share(_gathered, operator.getitem, np.take, np.take_along_axis)
+share(_like, np.zeros_like, np.ones_like, np.full_like)
+share(_of_shape, np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type)
 HANDLERS.update(
     {
         np.empty_like: HANDLERS[np.zeros_like],

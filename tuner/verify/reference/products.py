@@ -58,10 +58,14 @@ def _einsum(subscripts: str, *operands: Any, dtype: Any = None, **strategy: Any)
     return _contract(operands, list(map(labels, terms.split(","), batches)), labels(wanted, max(batches)), dtype)
 
 
+def _loop(ufunc: Any, a: Any, b: Any, dtype: Any = None) -> Any:
+    return ufunc.resolve_dtypes((wrap(a).dtype, wrap(b).dtype, None))[-1] if dtype is None else dtype
+
+
 @handles(np.matmul, np.linalg.matmul)
 def _matmul(a: Any, b: Any, dtype: Any = None) -> Any:
     rows, columns = "i" * (np.ndim(a) > 1), "k" * (np.ndim(b) > 1)
-    return _einsum(f"...{rows}j,...j{columns}->...{rows}{columns}", a, b, dtype=dtype)
+    return _einsum(f"...{rows}j,...j{columns}->...{rows}{columns}", a, b, dtype=_loop(np.matmul, a, b, dtype))
 
 
 @handles(np.tensordot)
@@ -80,7 +84,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 @handles(np.vecdot, np.linalg.vecdot)
 def _vecdot(a: Any, b: Any, axis: int = -1, dtype: Any = None) -> Any:
-    return _einsum("...j,...j", np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1), dtype=dtype)
+    return _einsum("...j,...j", np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1), dtype=_loop(np.vecdot, a, b, dtype))
 
 
 @handles(np.outer, np.linalg.outer)
@@ -92,7 +96,7 @@ HANDLERS.update(
     {
         np.inner: lambda a, b: _tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0),
         np.vdot: lambda a, b: _dot(np.ravel(a), np.ravel(b)),
-        np.matvec: functools.partial(_einsum, "...ij,...j"),
-        np.vecmat: functools.partial(_einsum, "...i,...ij"),
+        np.matvec: lambda a, b: _einsum("...ij,...j", a, b, dtype=_loop(np.matvec, a, b)),
+        np.vecmat: lambda a, b: _einsum("...i,...ij", a, b, dtype=_loop(np.vecmat, a, b)),
     }
 )

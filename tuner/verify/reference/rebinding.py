@@ -6,7 +6,7 @@ NumPy's protocols never see `np.zeros(n)[1:] = x` or `np.take(table, i)`, so the
 import builtins
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -43,6 +43,12 @@ class Rebinder:
             self._keep(value, self._stand_in(value))
         return self._made[id(value)][1]
 
+    def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        try:
+            return self(function)(*self(tuple(args)), **self(dict(kwargs)))
+        finally:
+            self._made.clear()  # the copies refer back to this object, and the cycle would keep gigabytes alive
+
     def _keep(self, value: Any, made: Any) -> Any:
         self._made[id(value)] = value, made
         return made
@@ -56,7 +62,7 @@ class Rebinder:
             return trees.rebuilt(value, map(self, value.values() if kind is trees.MAPPING else trees.items_of(value)))
         if is_array(value):
             return self._array(value)
-        if isinstance(value, type | np.ufunc):
+        if isinstance(value, type | np.ufunc) and value is not np.broadcast:
             return value
         if module.startswith("cupy"):
             return self(np) if cls is ModuleType else getattr(self(np), value.__name__)
@@ -72,9 +78,9 @@ class Rebinder:
             return value
         if cls is MethodType:
             return MethodType(self(value.__func__), self(value.__self__))
-        return self._function(value) if cls is FunctionType else self._object(value)
+        return self.copied(value) if cls is FunctionType else self._object(value)
 
-    def _function(self, function: FunctionType) -> FunctionType:
+    def copied(self, function: FunctionType) -> FunctionType:
         real, cells = function.__globals__, function.__closure__ or ()
         names = Globals(real, lambda name: self(real[name]) if name in real else vars(builtins)[name])
         made = self._keep(function, copy_function(function, names, tuple(CellType() for _ in cells) or None))

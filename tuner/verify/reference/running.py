@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import fuser.random
 from fuser.runtime import Backend
 from fuser.trace import trees
 from tuner.verify.reference import movement, products, statistics, tiles  # noqa: F401  (they register handlers)
-from tuner.verify.reference.array import HANDLERS, Bounded, bounded_in, call, wrap
+from tuner.verify.reference.array import HANDLERS, Bounded, bounded_in, call, share, wrap
 from tuner.verify.reference.elementwise import LIBRARY_ULPS
 from tuner.verify.reference.interval import cast, pad, point, widen, working
 from tuner.verify.reference.rebinding import Rebinder
@@ -53,9 +54,8 @@ class Invocation:
                 return known[id(value)]
             return constant(value.copy() if isinstance(value, np.ndarray) else self.backend.to_host(value))
 
-        rebind = Rebinder(array, routine)
         with np.errstate(all="ignore"), fuser.random.seeded(SEED):
-            return rebind(self.function)(*rebind(tuple(self.args)), **rebind(dict(self.kwargs)))
+            return Rebinder(array, routine).call(self.function, self.args, self.kwargs)
 
 
 def _data(array: np.ndarray, traits: Trait) -> Bounded:
@@ -101,10 +101,25 @@ def _spaced(routine: Callable[..., np.ndarray], *args: Any, **kwargs: Any) -> An
     return Bounded(held(cast(ends, made.dtype), History(Trait.COMPUTED | Trait.FRACTIONAL)))
 
 
+def _in_numpys_words(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Runs the Python code in which NumPy spells a function with others that have bounds."""
+
+    def routine(value: Any) -> Any:
+        private = type(value) is FunctionType and value.__name__.startswith("_")
+        return rebind.copied(value) if private else _bounded_routine(value)
+
+    rebind = Rebinder(wrap, routine)
+    return rebind.copied(function.__wrapped__)(*args, **kwargs)
+
+
+_SPELLED = "cross cumulative_prod cumulative_sum diff gradient isneginf isposinf kron polyval sinc trapezoid"
+share(_in_numpys_words, np.linalg.trace, *(getattr(np, name) for name in _SPELLED.split()))
+
 _as_array = functools.partial(HANDLERS[np.array], copy=None)
 _STAND_INS: dict[Any, Callable[..., Any]] = {
     fuser.random.uniform: _uniform,
     fuser.random.normal: _normal,
+    np.broadcast: lambda *arrays: np.broadcast(*(np.broadcast_to(0, np.shape(x)) for x in arrays)),
     np.array: HANDLERS[np.array],
     np.asarray: _as_array,
     np.asanyarray: _as_array,
@@ -119,7 +134,7 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
 
 def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Everything in nested results, with the subscripts that reach it."""
-    kind = trees.kind_of(type(tree))  # type: ignore[arg-type]
+    kind = trees.kind_of(type(tree))
     if kind in (trees.SEQUENCE, trees.MAPPING):
         for key, item in tree.items() if kind is trees.MAPPING else enumerate(trees.items_of(tree)):
             yield from leaves(item, f"{path}[{key!r}]")

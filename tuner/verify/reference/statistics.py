@@ -62,16 +62,15 @@ def _accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Bo
     return converted(Bounded(folds.fold(ufunc, converted(x, result).value, axes, running=True)), result)
 
 
-def _cumulative(ufunc: np.ufunc, x: Any, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Any:
-    result = _accumulate(ufunc, x, axis, dtype)
-    widths = [(int(include_initial and at == (axis or 0) % result.ndim), 0) for at in range(result.ndim)]
-    return np.pad(result, widths, constant_values=ufunc.identity)
-
-
 def _count(x: Bounded, axes: tuple[int, ...], where: Any, dtype: DType) -> Any:
     if where is True:
         return math.prod(x.shape[axis] for axis in axes)
     return converted(reduce(np.add, np.broadcast_to(wrap(where), x.shape), axes, keepdims=True), dtype)
+
+
+def _inexact(x: Bounded) -> bool:
+    """NumPy's norms and NaN-skipping functions do not take bfloat16 for a float."""
+    return np.issubdtype(x.dtype, np.inexact)
 
 
 def _floated(x: Bounded, dtype: Any) -> tuple[Any, DType]:
@@ -129,14 +128,15 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fal
             given = normalize_axis_tuple(axis, x.ndim)
             w = w.transpose(np.argsort(given)).reshape([n if at in given else 1 for at, n in enumerate(x.shape)])
         dtype = np.result_type(x.dtype, w.dtype, *([] if kind(x.dtype) == "f" else [FLOAT64]))
-        scale = w.sum(axis, dtype, keepdims=keepdims)
-        mean = np.multiply(x, w, dtype=dtype).sum(axis, keepdims=keepdims) / scale
+        total = w.sum(axis, working(dtype), keepdims=keepdims)
+        weighted = np.multiply(x, w, dtype=working(dtype)).sum(axis, keepdims=keepdims)
+        mean, scale = converted(weighted / total, dtype), converted(total, dtype)
     return (mean, np.broadcast_to(scale, mean.shape)) if returned else mean
 
 
 @handles(np.linalg.vector_norm)
 def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    (z, result), along = _floated(x, None), {"axis": axis, "keepdims": keepdims}
+    (z, result), along = _floated(x, None if _inexact(x) else FLOAT64), {"axis": axis, "keepdims": keepdims}
     size = np.abs(z)
     if ord in (np.inf, -np.inf):
         return converted(size.max(initial=0, **along) if ord > 0 else size.min(**along), result)
@@ -158,11 +158,11 @@ def _by(ufunc: np.ufunc, a: Any, axis: Any = None, *args: Any, **options: Any) -
 
 
 def _nan_as(fill: float, function: Any, a: Any, *args: Any, **options: Any) -> Any:
-    return function(np.where(np.isnan(a), np.array(fill, a.dtype), a) if kind(a.dtype) == "f" else a, *args, **options)
+    return function(np.where(np.isnan(a), fill, a) if _inexact(a) else a, *args, **options)
 
 
 def _nan_left_out(function: Any, a: Any, *args: Any, where: Any = True, **options: Any) -> Any:
-    return function(a, *args, where=~np.isnan(a) & where, **options)
+    return function(a, *args, where=~np.isnan(a) & where if _inexact(a) else where, **options)
 
 
 HANDLERS.update(
@@ -183,8 +183,6 @@ HANDLERS.update(
         np.argmin: partial(_position, False),
         np.cumsum: lambda a, axis=None, dtype=None: _accumulate(np.add, a, axis, dtype),
         np.cumprod: lambda a, axis=None, dtype=None: _accumulate(np.multiply, a, axis, dtype),
-        np.cumulative_sum: partial(_cumulative, np.add),
-        np.cumulative_prod: partial(_cumulative, np.multiply),
         np.ptp: lambda a, axis=None, keepdims=False: a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims),
         np.count_nonzero: lambda a, axis=None, keepdims=False: converted(a, BOOL).sum(axis, keepdims=keepdims),
         np.trace: lambda a, offset=0, axis1=0, axis2=1, dtype=None: a.diagonal(offset, axis1, axis2).sum(-1, dtype),
