@@ -42,6 +42,13 @@ class Compiled:
         return runtime.Executable(self.plan, self.backend, random=self.traced.random).runner(self.layouts)
 
 
+@dataclass(frozen=True, eq=False)
+class _Question:
+    """Something that the function asks about its numbers. With the answer, it is the next key."""
+
+    term: Term
+
+
 @dataclass(frozen=True)
 class Call:
     """One call, planned but not run."""
@@ -62,7 +69,7 @@ class Jitted:
     def __init__(self, function: Callable[..., Any], device: str | None = None, pinned: Pinned | None = None) -> None:
         update_wrapper(self, function, updated=())
         self.function, self.device, self.pinned = function, device, dict(pinned or {})
-        self._cache: dict[Hashable, Term | tuple[Compiled, ...]] = {}
+        self._cache: dict[Hashable, _Question | tuple[Compiled, ...]] = {}
         self._lock = threading.Lock()
         self._unguarded = 0
 
@@ -109,11 +116,10 @@ class Jitted:
         if kwargs:
             flatten(kwargs.values(), parts, arrays, numbers)
             parts.append(tuple(kwargs))
-        root = key = tuple(parts)
+        key = tuple(parts)
         entry: Any = self._cache.get(key, ())
-        while type(entry) is Term:  # a question about the numbers, whose answer leads on
-            key = (key, entry, entry.tape(numbers)[0])
-            entry = self._cache.get(key, ())
+        while type(entry) is _Question:
+            entry = self._cache.get((entry, entry.term.tape(numbers)[0]), ())
         for compiled in entry:
             if compiled.generation == table.generation and (every := compiled.traced.admits(arrays)) is not None:
                 return compiled, every, numbers
@@ -124,7 +130,7 @@ class Jitted:
         backend = runtime.backend(self.device, layouts)
         plan = planner.make_plan(traced.program, backend.device, self.pinned)
         compiled = Compiled(traced, plan, backend, layouts, generation)
-        self._keep(root, compiled)
+        self._keep(key, compiled)
         return compiled, every, numbers
 
     def _keep(self, key: Hashable, compiled: Compiled) -> None:
@@ -135,15 +141,17 @@ class Jitted:
                 logging.getLogger("fuser").warning(message, name_of(self.function), reason)
             return
         with self._lock:
-            for question, answer in compiled.traced.answers.items():
+            for term, answer in compiled.traced.answers.items():
+                asked = self._cache.get(key)
+                question = asked if type(asked) is _Question and asked.term is term else _Question(term)
                 self._store(key, question)
-                key = (key, question, answer)
+                key = (question, answer)
             others = self._cache.get(key)
             self._store(key, (compiled, *(others[: _VARIANTS - 1] if type(others) is tuple else ())))
             while len(self._cache) > _KEYS + len(compiled.traced.answers):
                 del self._cache[next(iter(self._cache))]
 
-    def _store(self, key: Hashable, entry: Term | tuple[Compiled, ...]) -> None:
+    def _store(self, key: Hashable, entry: _Question | tuple[Compiled, ...]) -> None:
         self._cache.pop(key, None)
         self._cache[key] = entry
 

@@ -7,7 +7,7 @@ read cannot be guarded, or the function changes captured state, the trace is goo
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from operator import getitem, is_
 from types import CellType, FunctionType, MethodType
@@ -53,20 +53,24 @@ class Capture:
         self.arguments, self.on_host = arguments, on_host
         self.guards = Guards()
         self.arrays: list[Any] = []
-        self._stand_ins: dict[int, Any] = {}
+        self._stand_ins: dict[Hashable, Any] = {}
         self._originals: dict[int, tuple[Any, Any]] = {}
+        self._reads: dict[Hashable, tuple[Fetch, Any, Any]] = {}
         self._write_backs: list[Callable[[], None]] = []
 
-    def read(self, fetch: Fetch, name: str = "") -> Any:
+    def read(self, fetch: partial[Any], name: str = "") -> Any:
         """The stand-in for what `fetch` gives, now and in each call that reuses the trace."""
         value = fetch()
+        place = (fetch.func, *map(id, fetch.args), *fetch.keywords.items())
+        if place in self._reads and (self._reads[place][1] is value or _is_same_method(self._reads[place][1], value)):
+            return self._reads[place][2]
         if is_array(value) and not isinstance(value, np.generic):
-            return self._array(value, fetch, name)
-        if value is fetch():
-            self.guards.same(fetch, value)
+            made = self._array(value, fetch, name)
         else:
-            self.guards.equal(fetch)
-        return self.adopt(value, name)
+            self.guards.watch(fetch, value)
+            made = self.adopt(value, name)
+        self._reads[place] = fetch, value, made
+        return made
 
     def adopt(self, value: Any, name: str = "") -> Any:
         cls = type(value)
@@ -94,8 +98,12 @@ class Capture:
             return self._array(value, lambda: value, name)
         if cls is MethodType and not is_library(getattr(value.__func__, "__module__", None) or "builtins"):
             return MethodType(self.adopt(value.__func__), self.adopt(value.__self__))
+        if cls is property and value.fget:
+            return self.adopt(value.fget)
         if cls is partial:
             return partial(self.adopt(value.func), *self.adopt(value.args, name), **self.adopt(value.keywords, name))
+        if cls is FunctionType and id(value.__globals__) in self._originals:
+            return value  # made by the copy of another
         if cls is FunctionType and (not is_library(value.__globals__.get("__name__", "")) or _decorates(value)):
             return self._function(value)
         if cls is _CACHED:
@@ -164,7 +172,7 @@ class Capture:
         self.remember(value, made)
         self.guards.equal(partial(len if cls is list else tuple, value))
         for key in range(len(value)) if cls is list else () if cls is set else value:
-            made[key] = self.read(partial(getitem if cls is list else cls.get, value, key), f"{name}_{key}")
+            made[key] = self.read(partial(getitem if cls is list else dict.get, value, key), f"{name}_{key}")
         before = contents(made)
 
         def write_back() -> None:
@@ -187,7 +195,7 @@ class Capture:
         closure = tuple(self._stand_ins.get(id(cell), cell) for _, cell in cells)
         copy = copy_function(function, self._globals(function.__globals__), closure or None)
         self.remember(function, copy)
-        self.guards.same(partial(getattr, function, "__code__"), real)
+        self.guards.watch(partial(getattr, function, "__code__"), real)
         for attribute in ("__defaults__", "__kwdefaults__", "__dict__"):
             if getattr(function, attribute):
                 setattr(copy, attribute, self.read(partial(getattr, function, attribute), function.__name__))
@@ -221,7 +229,8 @@ class Capture:
                 if value is not seen.get(name, MISSING) and not name.startswith("__"):
                     self.assign(partial(real.__setitem__, name), real.get(name, MISSING), value, name)
 
-        made = self._stand_ins[id(real), "globals"] = Globals(real, read)  # type: ignore[index]
+        made = self._stand_ins[id(real), "globals"] = Globals(real, read)
+        self._originals[id(made)] = real, made
         made["__builtins__"] = objects.BUILTINS
         made["__package__"] = real.get("__package__")
         self._write_backs.append(write_back)
@@ -257,6 +266,10 @@ def contents(container: Any) -> list[Any]:
 def unchanged(container: Any, before: list[Any]) -> bool:
     now = contents(container)
     return len(now) == len(before) and all(map(is_, now, before))
+
+
+def _is_same_method(a: Any, b: Any) -> bool:
+    return type(a) is MethodType and a == b
 
 
 def _held(cell: CellType) -> Any:

@@ -31,7 +31,7 @@ _SHAPED_BY_DATA = {
     "unique",
     "where",
 }
-_NEVER = {"as_strided", "at", "fill_diagonal", "place", "put", "put_along_axis"}
+_NEVER = {"as_strided", "at", "fill_diagonal", "place", "put", "put_along_axis", "shares_memory", "may_share_memory"}
 """They work on memory, which a known value does not have."""
 _READS_FILES = {"fromfile", "genfromtxt", "load", "loadtxt"}
 
@@ -71,7 +71,7 @@ def static(value: Any, use: str = "a size or an axis", way_out: str = "pass it a
 
 
 def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    given = {name: value for name, value in kwargs.items() if value is not np._NoValue}  # type: ignore[attr-defined]
+    given = {name: value for name, value in kwargs.items() if value is not np._NoValue}
     if function in IMPLEMENTATIONS and (function in CONSTRUCTORS or is_traced((*args, *given.values()))):
         outcome = IMPLEMENTATIONS[function](*args, **given)
         if outcome is not NotImplemented:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,15 @@ from fuser.trace.numbers import Number, expression, is_number, peek
 from fuser.trace.state import refusal
 from fuser.trace.views import View, axes_in, common_order
 
+_broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
+_CANONICAL = {dtype: dtype for dtype in C_TYPES}
+
 
 def supported(dtype: Any) -> DType:
     native = np.dtype(dtype).newbyteorder("=")
     if native not in C_TYPES:
         raise refusal(f"the dtype {native} is not supported", f"use one of {', '.join(d.name for d in C_TYPES)}")
-    return next(known for known in C_TYPES if known == native)
+    return _CANONICAL[native]
 
 
 def wide(dtype: DType) -> DType:
@@ -38,7 +42,7 @@ def constant(data: Any) -> Tensor:
     if (bits == bits[:1]).all():
         return compute(held.shape, lambda *_: scalar.const(held.flat[0] if held.size else 0, dtype))
     held.flags.writeable = False
-    key = (Constant, held.shape, dtype, hashlib.blake2b(bits).digest())
+    key = (Constant, held.shape, dtype, hashlib.blake2b(bits.data).digest())
     return intern(key, lambda: Constant(held.shape, dtype, held))
 
 
@@ -88,11 +92,13 @@ def specimen(value: Any) -> Any:
 
 def broadcast_shape(operands: Sequence[Any]) -> Shape:
     shapes = list(dict.fromkeys(x.shape for x in operands if isinstance(x, Array)))
-    return shapes[0] if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    return shapes[0] if len(shapes) == 1 else _broadcast_shapes(*shapes)
 
 
 def stretched(tensor: Tensor, at: Sequence[Expr]) -> Expr:
     """The element that broadcasting puts at `at`."""
+    if len(at) == len(tensor.shape) and 1 not in tensor.shape:
+        return tensor[at]
     last = at[len(at) - len(tensor.shape) :]
     return tensor[[i if size != 1 else index.const(0) for i, size in zip(last, tensor.shape, strict=True)]]
 

@@ -18,9 +18,13 @@ class Guards:
         self._arrays: list[Fetch] = []
         self._layouts: list[Layout] = []
 
-    def same(self, fetch: Fetch, value: Any) -> None:
-        self._same.append(fetch)
-        self._objects.append(value)
+    def watch(self, fetch: Fetch, value: Any) -> None:
+        """By identity, unless each fetch makes a new object, as that of a bound method does."""
+        if fetch() is value:
+            self._same.append(fetch)
+            self._objects.append(value)
+        else:
+            self.equal(fetch)
 
     def equal(self, fetch: Fetch) -> None:
         self._equal.append(fetch)

@@ -11,17 +11,16 @@ from fuser.graph.nodes import Compute, Constant, Input, Matmul, Reduced, Tensor,
 from fuser.ir.dtypes import INDEX, INT64
 from fuser.ir.expr import Affine, Const, Expr, Load, Op, Var, ordered, walk
 from fuser.ir.ops import OPS
-from fuser.trace.numbers import pin
 from fuser.trace.state import current
 
 _QUICK = 2**20
 
 
 class Knowable(IntEnum):
-    FIXED = 0
-    """The same in every call."""
-    BY_PINNING = 1
-    """Known once the trace is specialized on numbers or captured arrays."""
+    AT_ONCE = 0
+    """Small, and the same in every call."""
+    AT_A_COST = 1
+    """Large, or known only once the trace is specialized on numbers or captured arrays."""
     NEVER = 2
 
 
@@ -31,7 +30,7 @@ def is_known(tensor: Tensor) -> bool:
 
 def is_fixed(tensor: Tensor) -> bool:
     """Whether evaluating it is quick and specializes on nothing."""
-    return tensor.size <= _QUICK and _classify(tensor) == Knowable.FIXED
+    return _classify(tensor) == Knowable.AT_ONCE
 
 
 def _classify(tensor: Tensor) -> int:
@@ -50,7 +49,7 @@ def _knowable(tensor: Tensor) -> Knowable:
         given = [var for var in tensor.body.free if var.dtype is not INDEX]
     if not all(source in current().sources for source in given):
         return Knowable.NEVER
-    return Knowable.BY_PINNING if given else Knowable.FIXED
+    return Knowable.AT_A_COST if given or tensor.size > _QUICK else Knowable.AT_ONCE
 
 
 def evaluate(tensor: Tensor) -> Any:
@@ -104,4 +103,4 @@ def _element(e: Expr, args: Sequence[Any]) -> Any:
             return np.where(*args)
         case Op(name) if ufunc := OPS[name].ufunc:
             return ufunc(*args)
-    return pin(current().sources[e])  # type: ignore[index]
+    return current().sources[e]()  # type: ignore[index]

@@ -14,6 +14,7 @@ import numpy as np
 
 from fuser.trace import dispatch
 from fuser.trace.elementwise import asarray
+from fuser.trace.functions.ufuncs import SPECIAL, special
 from fuser.trace.numbers import calculate, is_number, pin
 from fuser.trace.state import refusal
 
@@ -139,6 +140,8 @@ def _for_cupy(value: Any) -> Any:
             raise refusal(f"{value.__name__} has no counterpart in NumPy", "use it outside the jitted function")
         return stand_in(importlib.import_module(name))
     cupy = sys.modules["cupy"]
+    if isinstance(value, cupy.ufunc) and (name := value.name.rpartition("_")[2]) in SPECIAL:
+        return partial(special, name)
     for theirs, ours in ((cupy, np), (cupy.linalg, np.linalg), (cupy.lib.stride_tricks, np.lib.stride_tricks)):
         for name, member in vars(theirs).items():
             if member is value and hasattr(stand_in(ours), name):

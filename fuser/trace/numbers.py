@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class Term:
         return Tape([self])
 
 
-def fingerprint(value: Any) -> Hashable:
+def fingerprint(value: Any) -> tuple[type, Any]:
     """Tells 1 from 1.0 and 0.0 from -0.0, and makes NaN equal to itself."""
     return type(value), value.hex() if type(value) is float else value.tobytes() if isinstance(
         value, np.generic
@@ -212,7 +212,7 @@ def expression(value: Any, dtype: DType) -> Expr:
     if type(held) is not Number:
         return scalar.const(held, dtype)
     passed = variable(held.term, FLOAT32 if is_half(dtype) else dtype, held.label)
-    current().sources[passed] = held
+    current().sources[passed] = partial(pin, held)
     return scalar.cast(passed, dtype)
 
 

@@ -51,7 +51,7 @@ def unwatched(capture: Capture, cls: type) -> type:
             elif name.startswith("_") or hasattr(member, "__get__"):
                 continue
             else:
-                capture.guards.same(partial(getattr, base, name), member)
+                capture.guards.watch(partial(getattr, base, name), member)
                 steady = kind_of(type(member)) in (NUMBER, VALUE)
             if not steady:
                 give_up(f"it uses {cls.__name__}.{name}, which cannot be watched")
@@ -80,7 +80,7 @@ class Proxy:
             return capture.adopt(type(target)) if name in sys._getframe(1).f_code.co_names else type(target)
         found = inspect.getattr_static(target, name, _ABSENT)
         if isinstance(found, property) and _is_users(found.fget) and not isinstance(target, type):
-            return _method(self, name, "fget")()
+            return capture.read(partial(getattr, type(target), name))(self)
         if found is _ABSENT and _is_users(getattr(type(target), "__getattr__", None)):
             capture.guards.equal(partial(inspect.getattr_static, target, name, None))
             return _method(self, "__getattr__")(name)
@@ -135,20 +135,16 @@ def _parts(stand_in: Proxy) -> tuple[Capture, Any, str]:
     return object.__getattribute__(stand_in, "parts")
 
 
-def _method(stand_in: Proxy, name: str, part: str = "") -> Any:
-    """A member of the target's class, bound."""
+def _method(stand_in: Proxy, name: str) -> Any:
+    """A special method of the target's class, bound."""
     capture, target, _ = _parts(stand_in)
-    fetch = partial(getattr, type(target), name)
-    member = fetch()
-    capture.guards.same(fetch, member)
-    function = getattr(member, part) if part else member
-    return (
-        MethodType(capture.adopt(function), stand_in) if _is_users(function) else capture.adopt(getattr(target, name))
-    )
+    if _is_users(getattr(type(target), name)):
+        return MethodType(capture.read(partial(getattr, type(target), name)), stand_in)
+    return capture.adopt(getattr(target, name))
 
 
 @lru_cache(maxsize=1024)
-def _proxy_class(cls: type) -> type:
+def _proxy_class(cls: Any) -> type:
     """Python looks special methods up on the class, so it has those of the target's."""
 
     def forward(name: str) -> Any:
@@ -163,7 +159,8 @@ def _proxy_class(cls: type) -> type:
 
 
 def proxy(capture: Capture, target: Any, label: str) -> Proxy:
-    made: Proxy = object.__new__(ClassProxy if isinstance(target, type) else _proxy_class(type(target)))
+    cls: Any = type(target)
+    made: Proxy = object.__new__(ClassProxy if isinstance(target, type) else _proxy_class(cls))
     object.__setattr__(made, "parts", (capture, target, label))
     return made
 

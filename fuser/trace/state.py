@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
@@ -15,7 +16,7 @@ from fuser.ir.expr import Var
 
 if TYPE_CHECKING:
     from fuser.trace.capture import Capture
-    from fuser.trace.numbers import Number, Term
+    from fuser.trace.numbers import Term
 
 _LIBRARIES = sys.stdlib_module_names | {
     "cupy",
@@ -44,8 +45,8 @@ class Trace:
     draws: int = 0
     unguarded: str = ""
     """Why the trace cannot serve another call, if so."""
-    sources: dict[Var | Tensor, Number | Any] = field(default_factory=dict)
-    """For a run-time number its `Number`; for a small captured array, a function that pins and returns it."""
+    sources: dict[Var | Tensor, Callable[[], Any]] = field(default_factory=dict)
+    """For each run-time number and small captured array, a function that specializes on it and returns it."""
     knowable: dict[Tensor, int] = field(default_factory=dict)
     known: dict[Tensor, Any] = field(default_factory=dict)
 

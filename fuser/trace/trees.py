@@ -22,10 +22,11 @@ NUMBER, VALUE, SEQUENCE, MAPPING, OBJECT = Kind
 
 _VALUES = (NoneType, EllipsisType, bool, np.bool_, str, bytes, complex, range, frozenset, np.dtype, Enum)
 _DEPTH = 100
+_array_types: set[type] = set()
+"""Those met so far, which a warm call tells by one lookup."""
 
 
-@lru_cache(maxsize=1024)
-def kind_of(cls: type) -> Kind:
+def _classify(cls: type) -> Kind:
     if issubclass(cls, _VALUES):
         return VALUE
     if cls in (int, float) or issubclass(cls, np.generic):
@@ -33,6 +34,9 @@ def kind_of(cls: type) -> Kind:
     if cls in (tuple, list, slice) or (issubclass(cls, tuple) and hasattr(cls, "_make")):
         return SEQUENCE
     return MAPPING if cls in (dict, OrderedDict, defaultdict) else OBJECT
+
+
+kind_of: Callable[[type], Kind] = lru_cache(maxsize=1024)(_classify)
 
 
 def items_of(sequence: Any) -> Any:
@@ -68,15 +72,17 @@ def flatten(values: Iterable[Any], key: list[Any], arrays: list[Any], numbers: l
     """Adds to `key` all that a trace depends on, and to the other lists what it takes at run time."""
     for value in values:
         cls = type(value)
-        if cls is float or cls is int or (kind := kind_of(cls)) is NUMBER:
+        if cls in _array_types:
+            key.append(describe(value))
+            arrays.append(value)
+        elif cls is float or cls is int or (kind := kind_of(cls)) is NUMBER:
             key.append(cls)
             numbers.append(value)
+        elif kind is OBJECT and is_array(value):
+            _array_types.add(cls)
+            flatten([value], key, arrays, numbers)
         elif kind is OBJECT:
-            if is_array(value):
-                key.append(describe(value))
-                arrays.append(value)
-            else:
-                key.append(Identity(value))
+            key.append(Identity(value))
         elif kind is VALUE:
             key.append((cls, value))
         else:

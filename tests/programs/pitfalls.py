@@ -135,7 +135,7 @@ def padded_unit_axes_merged_and_summed(left, right, x, w):
 def pad_of_zero_stride_input(a, b):
     """Shape and index inference fail when a stride-0 input is padded."""
     keep = ((0, 0), (0, 0), (0, 0))
-    return np.pad(a, keep + ((0, 10),)) + np.pad(b, keep + ((3, 0),), constant_values=0.5)
+    return np.pad(a, (*keep, (0, 10))) + np.pad(b, (*keep, (3, 0)), constant_values=0.5)
 
 
 @case(lambda: [(rand(4, 3), np.abs(rand(4, 6)) + 0.5)])

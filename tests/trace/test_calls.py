@@ -94,6 +94,10 @@ def test_one_jitted_function_is_fused_into_another(x, agrees):
     assert len(outer.bind(x, 3).plan.kernels) == 1
 
 
+def test_a_function_that_is_jitted_while_tracing(x):
+    np.testing.assert_array_equal(fuser.jit(lambda x: fuser.jit(lambda y: np.abs(y) + x)(x * 2))(x), abs(x * 2) + x)
+
+
 def test_other_callables(x, agrees):
     @np.errstate(divide="ignore")
     def quiet(x):
@@ -202,11 +206,14 @@ def test_the_array_namespace(x, agrees):
 def test_the_cupy_spelling(x):
     cupy = pytest.importorskip("cupy")
     from cupy import concatenate, exp
+    from cupyx.scipy import special
 
     def f(x):
         xp = cupy.get_array_module(x)
         assert isinstance(x, cupy.ndarray)
-        return concatenate([exp(cupy.asarray(x) * 0), xp.ones((1, 4), cupy.float32)]), cupy.linalg.norm(x, 1, 0)
+        return concatenate([exp(special.erf(cupy.asarray(x) * 0)), xp.ones((1, 4), cupy.float32)]), cupy.linalg.norm(
+            x, 1, 0
+        )
 
     ones, norms = fuser.jit(f)(x)
     np.testing.assert_array_equal(ones, np.ones((4, 4), np.float32), strict=True)

@@ -198,6 +198,11 @@ def test_a_captured_array_is_read_at_each_call(rows, notices):
     notices(lambda x: x * state["w"][-1], change, count=1)
 
 
+def test_an_attribute_that_is_read_often_is_one_argument(x):
+    state = types.SimpleNamespace(w=x + 1)
+    assert len(fuser.jit(lambda x: sum(state.w for _ in range(5)) + x).bind(x).arrays) == 2
+
+
 def test_a_captured_array_that_decides_a_shape(notices):
     ends = np.array([1, 3])
     notices(lambda x: x[ends[0] : ends[1]], lambda: ends.fill(2))

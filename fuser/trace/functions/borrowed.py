@@ -14,9 +14,9 @@ from fuser.trace.dispatch import implements
 from fuser.trace.namespace import belongs_to_numpy, stand_in
 
 _BORROWED = (
-    np.append, np.column_stack, np.cross, np.cumulative_prod, np.cumulative_sum, np.diff, np.dstack, np.fix,
-    np.gradient, np.hstack, np.isneginf, np.isposinf, np.kron, np.linalg.outer, np.linalg.trace, np.meshgrid, np.outer,
-    np.polyval, np.sinc, np.stack, np.tensordot, np.trapezoid, np.tril, np.triu, np.unstack, np.vstack,
+    np.column_stack, np.cross, np.diff, np.dstack, np.gradient, np.hstack, np.isneginf, np.isposinf, np.kron,
+    np.linalg.outer, np.linalg.trace, np.meshgrid, np.outer, np.polyval, np.sinc, np.stack, np.tensordot, np.trapezoid,
+    np.tril, np.triu, np.unstack, np.vstack,
 )  # fmt: skip
 
 

@@ -82,11 +82,7 @@ def _arange(
     """NumPy converts the first two elements, and steps by their difference."""
     start, stop = static((0, start) if stop is None else (0 if start is None else start, stop))
     step = 1 if step is None else static(step)
-    final = supported(
-        np.arange(start, start, type(stop)(1), dtype).dtype
-        if dtype
-        else np.result_type(INT64, *map(np.asarray, (start, stop, step)))
-    )
+    final = supported(np.result_type(INT64, *map(np.asarray, (start, stop, step))) if dtype is None else dtype)
     length = (stop - start) / step
     count = math.ceil(length) if math.isfinite(length) else 0
     if count <= 2 or kind(final) == "b":
@@ -115,12 +111,12 @@ def _linspace(
 ) -> Any:
     count = operator.index(num)
     ends = [end if is_number(end) else asarray(end) for end in (start, stop)]
-    working = np.linspace(*map(specimen, ends), min(count, 2)).dtype
+    working = np.linspace(specimen(ends[0]), specimen(ends[1]), min(count, 2)).dtype
     first, last = (asarray(end, working) for end in ends)
     steps = count - 1 if endpoint else count
     gap = last - first
     along = converted(_counting(count, FLOAT64), working)[(..., *[None] * gap.ndim)]
-    step = gap / steps if steps > 0 else np.nan
+    step: Any = gap / steps if steps > 0 else np.nan
     values = (np.where((step == 0).any(), along / steps * gap, along * step) if steps > 0 else along * gap) + first
     if endpoint and count > 1:
         values[-1] = last
@@ -149,8 +145,8 @@ def _diag(v: Any, k: Any = 0) -> Any:
     if x.ndim != 1:
         np.diag(x.ghost())
         return x.diagonal(offset)
-    row: Any = np.pad(x, (max(offset, 0), max(-offset, 0)))  # type: ignore[call-overload]
-    return np.where(_diagonals("equal", len(row), k=offset, dtype=bool), row, x.dtype.type(0))  # type: ignore[call-overload]
+    row: Any = np.pad(x, (max(offset, 0), max(-offset, 0)))
+    return np.where(_diagonals("equal", len(row), k=offset, dtype=bool), row, x.dtype.type(0))
 
 
 @implements(np.array, constructor=True)

@@ -62,7 +62,7 @@ def _opened(array: Array, items: Sequence[Any]) -> tuple[Array, dict[int, Any], 
             basic.append(item)
             axis += array.ndim - used if item is Ellipsis else 1
         else:
-            covered = ([_ALL] * item.ndim or [None]) if _is_mask(item) else [_ALL]
+            covered: list[Any] = ([_ALL] * item.ndim or [None]) if _is_mask(item) else [_ALL]
             picks[axis] = item[None] if _is_mask(item) and not item.ndim else item
             places.append(place)
             basic += covered
@@ -124,11 +124,8 @@ class _Gather:
 
 def _as_index(picked: Any) -> Expr | None:
     """The index arithmetic behind an element of `np.arange`, or of a view of it."""
-    for _ in range(4):
-        if type(getattr(picked, "source", None)) is Compute:
-            picked = substituter(dict(zip(positions(picked.source.shape), picked.args, strict=True)))(
-                picked.source.body
-            )
+    while type(source := getattr(picked, "source", None)) is Compute:
+        picked = substituter(dict(zip(positions(source.shape), picked.args, strict=True)))(source.body)
     exact = type(picked) is Op and picked.name == "cast" and picked.args[0].dtype is INDEX
     return picked.args[0] if exact and picked.args[0].hi <= np.iinfo(picked.dtype).max else None
 
@@ -167,7 +164,7 @@ def getitem(array: Array, key: Any, in_range: bool = False) -> Any:
         view = array.like(array.ghost()[(*items, ...)])
         return view if view.ndim else result(view.tensor)
     view, picks, start = _opened(array, items)
-    if (masked := _only_mask(picks)) and not known.is_fixed(masked[0].tensor):
+    if (masked := _only_mask(picks)) and not known.is_known(masked[0].tensor):
         return masks.select(view, *masked)
     gather, source = _gather(view, picks, start), view.tensor
     if not in_range:
@@ -198,7 +195,9 @@ def setitem(array: Array, key: Any, value: Any) -> None:
         return
     view, picks, start = _opened(array, items)
     masked = _only_mask(picks)
-    if masked and (type(value) is masks.Selection or not np.ndim(value) or not known.is_known(masked[0].tensor)):
+    if masked and (
+        type(value) is masks.Selection or not asarray(value, view.dtype).ndim or not known.is_known(masked[0].tensor)
+    ):
         masks.assign(view, *masked, value)
     else:
         _scatter(_gather(view, picks, start), value)
@@ -217,7 +216,7 @@ def _scatter(gather: _Gather, value: Any) -> None:
         raise refusal(
             "this assignment through integer arrays covers too large an array", "assign through slices or a mask"
         )
-    table = np.full(sizes, -1, np.int32)
+    table: Any = np.full(sizes, -1, np.int32)
     chosen = [np.broadcast_to(known.evaluate(gather.picks[axis].tensor), gather.block).ravel() for axis in fixed]
     table[(*chosen, ...)] = np.arange(count) if fixed else 0
     if len(fixed) < len(gather.picks) and (table >= 0).sum() < count:

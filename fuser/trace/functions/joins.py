@@ -31,7 +31,7 @@ def concatenate(
     if axis is None:  # then numbers may be among them, and are weak
         given = [operand(piece) for piece in arrays]
         common = np.result_type(*map(specimen, given))
-        arrays = [(x if isinstance(x, Array) else asarray(x).astype(common)).ravel() for x in given]
+        arrays = [asarray(x, None if isinstance(x, Array) else common).ravel() for x in given]
     pieces = [asarray(piece) for piece in arrays]
     along = normalize_axis_index(axis or 0, pieces[0].ndim) if pieces and pieces[0].ndim else 0
     if out is not None and dtype is not None:
@@ -54,6 +54,16 @@ def concatenate(
     return deliver(fresh(joined, common_order([piece.window for piece in pieces], like.ndim)), out)
 
 
+@implements(np.append)
+def _append(arr: Any, values: Any, axis: Any = None) -> Array:
+    pieces = [operand(arr), operand(values)]
+    return concatenate(pieces, axis, dtype=np.append(specimen(pieces[0]), specimen(pieces[1])).dtype)
+
+
+def _clamped(i: Expr, size: int) -> Expr:
+    return index.minimum(index.maximum(i, index.const(0)), index.const(size - 1))
+
+
 def _mirrored(i: Expr, size: int, repeats_edge: bool) -> Expr:
     gap = int(repeats_edge)
     period = 2 * (size - 1 + gap)
@@ -61,12 +71,13 @@ def _mirrored(i: Expr, size: int, repeats_edge: bool) -> Expr:
         return index.const(0)
     if i.lo >= -(size - 1 + gap) and i.hi <= period - gap:
         once = index.maximum(i, -gap - i)
-        return index.minimum(once, period - gap - once)
-    return index.minimum(i % period, period - gap - i % period)
+    else:
+        once = i % period
+    return _clamped(index.minimum(once, period - gap - once), size)  # which proves that the read is in range
 
 
 _SOURCE_INDEX: dict[str, Callable[[Expr, int], Expr]] = {
-    "edge": lambda i, size: index.minimum(index.maximum(i, index.const(0)), index.const(size - 1)),
+    "edge": _clamped,
     "reflect": lambda i, size: _mirrored(i, size, repeats_edge=False),
     "symmetric": lambda i, size: _mirrored(i, size, repeats_edge=True),
     "wrap": lambda i, size: i % size,
@@ -144,7 +155,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Array:
     for by, along in np.broadcast(static(shift), static(axis)):
         size = array.shape[along]
         if size and (cut := -int(by) % size):
-            rolled = concatenate(np.split(rolled, [cut], along)[::-1], along)  # type: ignore[call-overload]
+            rolled = concatenate(np.split(rolled, [cut], along)[::-1], along)
     return fresh(rolled.tensor, array.window.order)
 
 

@@ -81,4 +81,4 @@ def assign(array: Array, mask: Array, axis: int, value: Any) -> None:
         array.dtype,
     )
     condition = mask[(..., *[None] * (array.ndim - axis - mask.ndim))]
-    array.store(np.where(condition, new, array).tensor)  # type: ignore[call-overload]
+    array[...] = np.where(condition, new, array)

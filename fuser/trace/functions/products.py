@@ -11,7 +11,6 @@ from string import ascii_letters
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from fuser.graph.nodes import Matmul, Tensor, compute, reduce
 from fuser.ir import index, scalar
@@ -110,7 +109,7 @@ def _by_library(a: _Factor, b: _Factor, output: Labels, summed: Labels, sizes: d
 
     def matrices(factor: _Factor, *groups: Labels) -> Tensor:
         def formula(*at: Any) -> Any:
-            indices = {}
+            indices: dict[Hashable, Any] = {}
             for group, flat in zip(groups, at, strict=True):
                 indices.update(zip(group, index.unravel(flat, [sizes[label] for label in group]), strict=True))
             return scalar.cast(factor.at(indices), dtype)
@@ -155,7 +154,7 @@ def _matmul(x1: Any, x2: Any, /, **options: Any) -> Any:
 
 @implements(np.vecdot, np.linalg.vecdot)
 def _vecdot(x1: Any, x2: Any, /, *, axis: Any = -1, keepdims: bool = False, **options: Any) -> Any:
-    a, b = (np.moveaxis(asarray(x), axis, -1) if np.ndim(x) else x for x in (x1, x2))  # type: ignore[call-overload]
+    a, b = (np.moveaxis(x, axis, -1) if np.ndim(x) else x for x in (x1, x2))
     out = options.pop("out", None) if keepdims else None
     total = _with_cores(np.vecdot, ("k", "k", ""), a, b, **options)
     return deliver(np.expand_dims(total, axis), out) if keepdims else total  # type: ignore[arg-type]
@@ -166,14 +165,14 @@ for _name, _cores in (("matvec", ("mk", "k", "m")), ("vecmat", ("k", "kn", "n"))
         implements(_ufunc)(partial(_with_cores, _ufunc, _cores))
 
 
-def _paired(a: Array, b: Array, axis: int) -> Array:
+def _paired(a: Array, b: Array, axis: int) -> Any:
     """Sums over a's last axis and b's `axis`."""
     dtype = supported(np.dot(np.ones(1, a.dtype), np.ones(1, b.dtype)).dtype)
     if not a.ndim or not b.ndim:
-        return np.multiply(a, b, dtype=dtype)  # type: ignore[call-overload]
-    left, right = [*range(a.ndim - 1), "k"], list(range(a.ndim, a.ndim + b.ndim))
-    right[normalize_axis_index(axis, b.ndim)] = "k"  # type: ignore[call-overload]
-    return contract([a, b], [left, right], [label for label in left + right if label != "k"], dtype, ())
+        return np.multiply(a, b, dtype=dtype)
+    left, right = [*range(a.ndim - 1), -1], list(range(a.ndim, a.ndim + b.ndim))
+    right[axis] = -1
+    return contract([a, b], [left, right], [label for label in left + right if label != -1], dtype, ())
 
 
 @implements(np.dot)

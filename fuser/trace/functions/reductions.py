@@ -20,7 +20,7 @@ from fuser.trace.dispatch import implements, static
 from fuser.trace.elementwise import apply, asarray, assigned, converted, deliver, destination, mask, supported, wide
 from fuser.trace.state import refusal
 
-UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+UNSET: Any = np._NoValue
 _LOGICAL = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor"}
 _CHANGES_ONE_ELEMENT = ("gcd", "hypot")
 _SERIAL_STEPS = 256
@@ -80,7 +80,7 @@ def reduce(
 ) -> Array:
     a = asarray(array)
     has_initial = initial is not UNSET and initial is not None
-    options = {"initial": 1 if has_initial else initial, "where": where is True or np.ones((), bool)}
+    options: Any = {"initial": 1 if has_initial else initial, "where": where is True or np.ones((), bool)}
     ufunc.reduce(miniature(a), static(axis), dtype, **options)
     axes, loop, name = axes_of(a, axis), _dtype(ufunc, a, dtype, out), _reducer(ufunc)
     values = converted(a, loop)
@@ -114,7 +114,7 @@ def _serially(ufunc: np.ufunc, array: Array, axis: int, initial: Array | None = 
             f"{ufunc.__name__} has no parallel reduction, and is unrolled for at most {_SERIAL_STEPS} elements",
             "express it with sum, prod, max or min",
         )
-    rows: Any = np.moveaxis(array, axis, 0)  # type: ignore[call-overload]
+    rows = array.transpose(axis, *(other for other in range(array.ndim) if other != axis))
     if not len(rows) and initial is None:
         initial = asarray(ufunc.identity, array.dtype)
     return list(itertools.accumulate(rows, lambda a, b: rounded(ufunc(a, b), array.dtype), initial=initial))
@@ -173,6 +173,18 @@ def _running(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: 
     return accumulate(ufunc, array.ravel() if axis is None or not array.ndim else array, axis or 0, dtype, out)
 
 
+def _cumulative(
+    ufunc: np.ufunc, x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
+) -> Any:
+    array: Any = np.atleast_1d(asarray(x))
+    if axis is None and array.ndim > 1:
+        raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+    if include_initial:
+        widths = [(along in axes_of(array, axis or 0), 0) for along in range(array.ndim)]
+        array = np.pad(array, np.array(widths, int), constant_values=ufunc.identity)
+    return accumulate(ufunc, array, axis or 0, dtype, out)
+
+
 def _position(name: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Array:
     array = asarray(a)
     getattr(miniature(array), name)(static(axis))
@@ -191,5 +203,7 @@ implements(np.any)(partial(_truth, np.logical_or))
 implements(np.all)(partial(_truth, np.logical_and))
 implements(np.cumsum)(partial(_running, np.add))
 implements(np.cumprod)(partial(_running, np.multiply))
+implements(np.cumulative_sum)(partial(_cumulative, np.add))
+implements(np.cumulative_prod)(partial(_cumulative, np.multiply))
 implements(np.argmax)(partial(_position, "argmax"))
 implements(np.argmin)(partial(_position, "argmin"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,8 +13,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fuser.ir.dtypes import FLOAT64, DType, kind
 from fuser.trace.dispatch import implements, static
-from fuser.trace.elementwise import asarray, assigned, converted, deliver, mask, supported, wide
-from fuser.trace.functions.reductions import miniature, rounded
+from fuser.trace.elementwise import apply, asarray, assigned, converted, deliver, mask, supported, wide
+from fuser.trace.functions.reductions import miniature, reduce, rounded
 from fuser.trace.functions.ufuncs import check
 
 
@@ -33,12 +34,12 @@ def _count(x: Any, axis: Any, keepdims: Any, where: Any) -> Any:
 
 
 def _per(total: Any, count: Any) -> Any:
-    divisor = asarray(count, total.dtype) if kind(total.dtype) == "f" and np.ndim(count) else count
-    return rounded(total / (float(divisor) if type(divisor) is int else divisor), total.dtype)
+    dtype = total.dtype if kind(total.dtype) == "f" else FLOAT64
+    return rounded(apply(operator.truediv, [total, count], [dtype, dtype]), total.dtype)
 
 
 def _mean(x: Any, axis: Any, keepdims: Any, where: Any) -> Any:
-    return _per(x.sum(axis, x.dtype, keepdims=keepdims, where=where), _count(x, axis, keepdims, where))
+    return _per(reduce(np.add, x, axis, x.dtype, keepdims=keepdims, where=where), _count(x, axis, keepdims, where))
 
 
 @implements(np.mean)
@@ -77,7 +78,7 @@ def _spread(
         final = np.subtract(np.ones(1, final), np.ones(1, centre.dtype) if hasattr(centre, "dtype") else 1).dtype
     freedom = _count(x, axis, keepdims, where) - static(ddof)
     total = squares.sum(axis, wide(final), keepdims=keepdims, where=where)
-    spread = _per(total, max(freedom, 0) if where is True else asarray(np.maximum(freedom, 0), total.dtype))
+    spread = _per(total, max(freedom, 0) if where is True else np.maximum(freedom, 0))
     if skip_nan:
         spread = np.where(freedom > 0, spread, np.nan)[()]
     return deliver(rounded(np.sqrt(spread) if root else spread, final), out)
@@ -172,7 +173,7 @@ def _along(weights: Any, shape: tuple[int, ...], axes: Any) -> Any:
 def _vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
     order, array = static(ord), asarray(x)
     final = np.linalg.norm(np.ones(1, array.dtype), order).dtype
-    size = np.abs(converted(array, wide(final)))  # type: ignore[call-overload]
+    size = np.abs(converted(array, wide(final)))
     over = {"axis": axis, "keepdims": keepdims}
     if order in (None, 2):
         norm = np.sqrt(np.square(size).sum(**over))

@@ -16,7 +16,18 @@ from fuser.ir.ops import OPS
 from fuser.trace import known
 from fuser.trace.array import Array
 from fuser.trace.dispatch import implements
-from fuser.trace.elementwise import apply, asarray, assigned, converted, destination, mask, operand, supported, wide
+from fuser.trace.elementwise import (
+    apply,
+    asarray,
+    assigned,
+    converted,
+    destination,
+    mask,
+    operand,
+    specimen,
+    supported,
+    wide,
+)
 from fuser.trace.functions.formulas import BY_DTYPE, COMPARISONS, FORMULAS, Formula
 from fuser.trace.numbers import ask, calculate, is_number, peek
 from fuser.trace.state import current, users_line
@@ -114,6 +125,17 @@ def _write(value: Array, target: Array | None, where: Any) -> Array:
         new = apply(scalar.where, [assigned(where, target, BOOL), new, target], [BOOL, new.dtype, new.dtype])
     target.store(new.tensor)
     return target
+
+
+SPECIAL = ("erf", "erfc", "expit", "gammaln", "logit", "xlogy")
+
+
+def special(name: str, *inputs: Any) -> Array:
+    """The function of `cupyx.scipy.special`, whose result is the narrowest float that holds its operands."""
+    operands = [operand(x) for x in inputs]
+    dtype = supported(np.arctan2(specimen(operands[0]), specimen(operands[-1])).dtype)
+    (formula,) = _formulas(name, operands, dtype)
+    return apply(partial(_rounded, formula, dtype), operands, [dtype] * len(operands))
 
 
 @implements("outer")
