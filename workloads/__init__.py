@@ -4,5 +4,17 @@ from workloads.case import Case, Workload, WorkloadError, shape_text
 from workloads.registry import WORKLOADS
 from workloads.selection import select
 from workloads.suite import EXTRA, SMALL, SUITE
+from workloads.unseen import UNSEEN
 
-__all__ = ["EXTRA", "SMALL", "SUITE", "WORKLOADS", "Case", "Workload", "WorkloadError", "select", "shape_text"]
+__all__ = [
+    "EXTRA",
+    "SMALL",
+    "SUITE",
+    "UNSEEN",
+    "WORKLOADS",
+    "Case",
+    "Workload",
+    "WorkloadError",
+    "select",
+    "shape_text",
+]

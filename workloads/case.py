@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from fuser.errors import FuserError
 from fuser.graph.nodes import Shape
 from fuser.ir.dtypes import BY_NAME, C_TYPES, FLOAT32, DType, kind
 from fuser.trace.tracer import trace
-from workloads.inputs import Array
+from workloads.inputs import Array, Storage
 
 Inputs = Callable[[Shape, DType], Sequence[Array | float]]
 
@@ -47,12 +47,15 @@ class Workload:
     """NumPy's letters for the kinds of dtype that it takes."""
     reads: Callable[[Shape, DType], int] | None = None
     """The bytes that must be read, where that is not all of every argument."""
+    storage: Storage | None = None
+    """Of the first argument, if that is not a plain array. Its name becomes part of the label."""
 
     @property
     def suffix(self) -> str:
-        return "".join(
+        options = "".join(
             "-all" if axes is None else "-ax" + "".join(map(str, np.atleast_1d(axes))) for axes in self.options.values()
         )
+        return options + (f"-{self.storage.__name__}" if self.storage else "")
 
     @property
     def label(self) -> str:
@@ -115,14 +118,17 @@ class Case:
 
     @property
     def inputs(self) -> Sequence[Array | float]:
-        return self.definition.inputs(self.shape, self.dtype)
+        first, *others = self.definition.inputs(self.shape, self.dtype)
+        if self.definition.storage and isinstance(first, Array):
+            first = replace(first, storage=self.definition.storage)
+        return [first, *others]
 
     def arguments(self, seed: int = 0) -> tuple[Any, ...]:
         return tuple(x.generate(seed, place) if isinstance(x, Array) else x for place, x in enumerate(self.inputs))
 
     def placeholders(self) -> tuple[Any, ...]:
         """Arguments to trace and plan with. They are uninitialised, so they take no time and no memory."""
-        return tuple(np.empty(x.shape, x.dtype) if isinstance(x, Array) else x for x in self.inputs)
+        return tuple(x.placeholder() if isinstance(x, Array) else x for x in self.inputs)
 
     @property
     def read_bytes(self) -> int:

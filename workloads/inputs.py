@@ -32,9 +32,43 @@ def positive(rng: np.random.Generator, count: int, dtype: DType) -> np.ndarray:
     return rng.random(count, np.float32) + 0.5 if kind(dtype) == "f" else rng.integers(1, 4, count, np.uint8)
 
 
+def near_one(rng: np.random.Generator, count: int, dtype: DType) -> np.ndarray:
+    """Factors of which a million have a finite product."""
+    return np.exp(rng.standard_normal(count, np.float32) / 128)
+
+
+def rare(rng: np.random.Generator, count: int, dtype: DType) -> np.ndarray:
+    """True for one element in eight."""
+    return rng.integers(0, 8, count, np.uint8) == 0
+
+
 def below(limit: int) -> Draw:
     """Indices into an axis of this length."""
     return lambda rng, count, dtype: rng.integers(0, limit, count, dtype)
+
+
+Storage = Callable[[Shape, DType], np.ndarray]
+"""Makes an uninitialised array of this shape, which may be a view of a larger one."""
+
+
+def shifted(shape: Shape, dtype: DType) -> np.ndarray:
+    """Contiguous, one element past an aligned address: `flat[1:]`."""
+    return np.empty(math.prod(shape) + 1, dtype)[1:].reshape(shape)
+
+
+def cropped(shape: Shape, dtype: DType) -> np.ndarray:
+    """Rows with a few other elements between them: `x[..., 3:-2]`."""
+    return np.empty((*shape[:-1], shape[-1] + 5), dtype)[..., 3:-2]
+
+
+def alternate(shape: Shape, dtype: DType) -> np.ndarray:
+    """Every other entry of the first axis: `x[::2]`."""
+    return np.empty((2 * shape[0], *shape[1:]), dtype)[::2]
+
+
+def fortran(shape: Shape, dtype: DType) -> np.ndarray:
+    """The first axis is the contiguous one: `x.T`."""
+    return np.empty(shape, dtype, "F")
 
 
 @dataclass(frozen=True)
@@ -44,14 +78,19 @@ class Array:
     shape: Shape
     dtype: DType
     draw: Draw = normal
+    storage: Storage = np.empty
 
     @property
     def nbytes(self) -> int:
+        """Of its own elements, whatever lies between them."""
         return math.prod(self.shape) * self.dtype.itemsize
 
+    def placeholder(self) -> np.ndarray:
+        return self.storage(self.shape, self.dtype)
+
     def generate(self, *seed: int) -> np.ndarray:
-        array = np.empty(self.shape, self.dtype)
-        flat = array.reshape(-1)
+        array = self.placeholder()
+        flat = (array if array.base is None else array.base).ravel("K")
 
         def fill(start: int) -> None:
             part = flat[start : start + CHUNK]

@@ -22,7 +22,7 @@ def image_to_planes(x: np.ndarray, mu: np.ndarray, scale: np.ndarray) -> np.ndar
     return np.copy(z.astype(np.float16), order="C")
 
 
-def _permute(small: Shape, axes: Shape, dtype: DType = FLOAT32) -> Workload:
+def permutation(small: Shape, axes: Shape, dtype: DType = FLOAT32) -> Workload:
     return Workload("transpose", permute, small, {"axes": axes}, dtype=dtype, ranks=rank(len(axes)), kinds="biuf")
 
 
@@ -36,12 +36,12 @@ def _image(shape: Shape, dtype: DType) -> list[Array]:
 
 
 WORKLOADS = (
-    _permute((67, 100), (1, 0)),
-    _permute((2, 7, 37, 4, 5), (3, 4, 2, 0, 1)),
-    _permute((3, 19, 10, 10), (0, 2, 3, 1)),
-    _permute((3, 5, 2, 7, 3, 11), (5, 3, 1, 4, 0, 2)),
-    _permute((2, 3, 2, 2, 11, 12), (0, 1, 4, 2, 5, 3), BFLOAT16),
-    _permute((3, 19, 5, 24), (0, 2, 1, 3), BFLOAT16),
+    permutation((67, 100), (1, 0)),
+    permutation((2, 7, 37, 4, 5), (3, 4, 2, 0, 1)),
+    permutation((3, 19, 10, 10), (0, 2, 3, 1)),
+    permutation((3, 5, 2, 7, 3, 11), (5, 3, 1, 4, 0, 2)),
+    permutation((2, 3, 2, 2, 11, 12), (0, 1, 4, 2, 5, 3), BFLOAT16),
+    permutation((3, 19, 5, 24), (0, 2, 1, 3), BFLOAT16),
     Workload("transpose", add_transposed, (70, 88), inputs=_with_transposed, dtype=BFLOAT16, ranks=rank(2)),
     Workload("transpose", image_to_planes, (3, 22, 26, 3), {}, _image, np.dtype(np.uint8), rank(4), "iuf"),
 )
