@@ -66,6 +66,30 @@ def test_lost_records_are_an_error(clock, timeline):
         clock.sample([Subject(lambda: timeline.take())], 3)
 
 
+def test_launches_that_overlap_count_once(clock, timeline):
+    def call():
+        timeline.activities += [Activity("a", 100, 1100), Activity("b", 600, 1600), Activity("c", 700, 800)]
+        timeline.activities.append(Activity("d", 5000, 5250))
+
+    assert clock.sample([Subject(call)], 2) == [[1.75] * 2]
+
+
+@pytest.mark.parametrize("spoiled", [[], [Activity("b", 0, 0)], [Activity("b", 9, 0)]], ids=str)
+@pytest.mark.parametrize("position", [-2, -4, -5], ids=["last launch", "flush", "earlier launch"])
+def test_a_call_with_a_missing_or_incomplete_record_is_timed_again(timeline, spoiled, position):
+    batches = []
+
+    def take():
+        if (taken := timeline.take()) and len(taken) > 5 and not batches:
+            batches.append(taken)
+            taken[position : position + 1] = spoiled
+        return taken
+
+    two = Subject(lambda: (timeline.add("a", 1000), timeline.add("b", 250)))
+    assert Clock(backend("emulator"), take).sample([two], 3) == [[1.25] * 3]
+    assert batches
+
+
 def test_a_slow_subject_gets_fewer_samples(clock, timeline):
     subject = Subject(lambda: timeline.add("a", 10_000))
     assert screen(clock.sample, subject, best_us=9.9) == Timing(10, 0, 9)
@@ -91,7 +115,8 @@ def test_records_are_read_from_cuptis_buffers(tmp_path):
     #include <cstring>
     #include <cstdint>
     void (*lend)(char**, size_t*, size_t*); void (*read)(void*, uint32_t, char*, size_t, size_t);
-    void put(char* at, uint32_t kind, uint64_t start, uint64_t end, const char* name) {
+    void put(char* at, uint32_t kind, uint32_t order, uint64_t start, uint64_t end, const char* name) {
+      memcpy(at + (kind == 10 ? 92 : 44), &order, 4);
       memcpy(at, &kind, 4), memcpy(at + 16, &start, 8), memcpy(at + 24, &end, 8), memcpy(at + 104, &name, 8);
     }
     extern "C" {
@@ -101,9 +126,9 @@ def test_records_are_read_from_cuptis_buffers(tmp_path):
     int cuptiActivityFlushAll(uint32_t) {
       char* buffer; size_t size, most;
       lend(&buffer, &size, &most);
-      put(buffer, 10, 1ull << 60, (1ull << 60) + 7, "late"), put(buffer + 216, 2, 5, 9, (char*)1);
-      put(buffer + 432, 8, 1, 2, (char*)1);
-      return read(nullptr, 0, buffer, size, 648), 0;
+      put(buffer, 10, 6, 1ull << 60, (1ull << 60) + 7, "late"), put(buffer + 216, 2, 5, 5, 9, (char*)1);
+      put(buffer + 432, 8, 1, 1, 2, (char*)1), put(buffer + 648, 10, 7, 0, 0, "incomplete");
+      return read(nullptr, 0, buffer, size, 864), 0;
     }
     int cuptiActivityGetNextRecord(char* buffer, size_t used, char** at) {
       *at = *at ? *at + 216 : buffer;
@@ -116,7 +141,11 @@ def test_records_are_read_from_cuptis_buffers(tmp_path):
     )
     recorder = cupti.Recorder(ctypes.CDLL(library))
     with recorder.recording():
-        assert recorder.take() == [Activity("(memory)", 5, 9), Activity("late", 2**60, 2**60 + 7)]
+        assert recorder.take() == [
+            Activity("(memory)", 5, 9),
+            Activity("late", 2**60, 2**60 + 7),
+            Activity("incomplete", 0, 0),
+        ]
 
 
 @pytest.mark.gpu

@@ -16,14 +16,18 @@ BUFFER_WORDS = 2**15
 
 
 class Record(ctypes.Structure):
-    """The head of `CUpti_ActivityKernel10`. Records of copies and fills share `kind`, `start` and `end` with it."""
+    """The heads of `CUpti_ActivityKernel10` and of the records of copies and fills, laid over each other."""
 
     _fields_ = (
         ("kind", c_uint32),
         ("configuration", c_uint32 * 3),
         ("start", c_uint64),
         ("end", c_uint64),
-        ("launch", c_uint64 * 9),
+        ("transfer", c_uint32 * 3),
+        ("transfer_correlation", c_uint32),
+        ("launch", c_uint32 * 11),
+        ("kernel_correlation", c_uint32),
+        ("grid", c_uint64),
         ("name", c_char_p),
     )
 
@@ -39,7 +43,7 @@ class Recorder:
         self._library = library
         self._callbacks = Request(self._lend), Complete(self._read)
         self._lent: dict[int, object] = {}
-        self._activities: list[Activity] = []
+        self._activities: list[tuple[int, Activity]] = []
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -54,10 +58,13 @@ class Recorder:
             self._library.cuptiActivityFlushAll(FLUSH_FORCED)
 
     def take(self) -> list[Activity]:
-        """What ran since the last call, in the order of starting. The device must be idle."""
+        """What ran since the last call, in the order of launching. The device must be idle.
+
+        Timestamps cannot give that order: those of a record that was flushed too early are zero.
+        """
         self._call("cuptiActivityFlushAll", FLUSH_FORCED)
         taken, self._activities = self._activities, []
-        return sorted(taken, key=lambda activity: activity.start_ns)
+        return [activity for _, activity in sorted(taken, key=lambda pair: (pair[0], pair[1].start_ns))]
 
     def _lend(
         self,
@@ -73,9 +80,11 @@ class Recorder:
         cursor = POINTER(Record)()
         while not self._library.cuptiActivityGetNextRecord(c_void_p(address), c_size_t(used), byref(cursor)):
             record = cursor.contents
-            if record.kind in KINDS:
-                name = (record.name or b"").decode(errors="replace") if record.kind == CONCURRENT_KERNEL else "(memory)"
-                self._activities.append(Activity(name, record.start, record.end))
+            if record.kind == CONCURRENT_KERNEL:
+                name = (record.name or b"").decode(errors="replace")
+                self._activities.append((record.kernel_correlation, Activity(name, record.start, record.end)))
+            elif record.kind in KINDS:
+                self._activities.append((record.transfer_correlation, Activity("(memory)", record.start, record.end)))
         self._lent.pop(address, None)
 
     def _call(self, function: str, *arguments: object) -> None:

@@ -38,6 +38,7 @@ KERNEL(1024, 1) move_2(OPERANDS) { MOVE(2); }
 KERNEL(1024, 1) move_4(OPERANDS) { MOVE(4); }
 KERNEL(1024, 1) move_8(OPERANDS) { MOVE(8); }
 KERNEL(1024, 1) tuner_flush_l2(OPERANDS) { MOVE(4); }
+KERNEL(1024, 1) tuner_sentinel(OPERANDS) {}
 
 // Scrambled words with the lowest bit clear. Zeros would be cheaper to move than real data.
 KERNEL(1024, 1) fill(OPERANDS) {

@@ -30,6 +30,7 @@ MOVES = tuple(
     Variant(f"move_{unroll}", threads, unroll) for unroll in (1, 2, 4, 8) for threads in (128, 256, 512, 1024)
 )
 FLUSH = Variant("tuner_flush_l2", 512, 4)
+SENTINEL = Variant("tuner_sentinel", 32, 1)
 _FILL = Variant("fill", 1024, 1)
 
 

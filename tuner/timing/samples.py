@@ -44,7 +44,7 @@ class Subject:
 
     call: Call
     counted: Callable[[list[Activity]], list[Activity]] = list
-    """Picks, from one call's activities in order, those whose times are summed."""
+    """Picks, from one call's activities in order, those that are timed. DeviceError if some are missing."""
 
 
 Sample = Callable[[Sequence[Subject], int], list[list[float]]]
