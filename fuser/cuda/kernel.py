@@ -17,6 +17,8 @@ class Launch:
     cluster: int = 1
     """Also compiled into the entry, by `CLUSTER(n)`."""
     cooperative: bool = False
+    dependent: bool = False
+    """It may start before the launch before it has ended, and waits for that itself."""
 
 
 @dataclass(frozen=True)

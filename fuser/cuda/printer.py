@@ -192,7 +192,9 @@ class Printed:
         return replace(self.kernel, launches=launches, scratch=scratch, sizes=tuple(values))
 
 
-def _entry(routine: Routine, name: str, parameters: str, names: _Names) -> tuple[str, Launch]:
+def _entry(
+    routine: Routine, name: str, parameters: str, names: _Names, follows: bool, leads: bool
+) -> tuple[str, Launch]:
     nest, threads, body = routine.nest, routine.threads, _Body(routine, names)
     thread, block = names(threads.thread, "thread"), names(threads.block, "block")
     body.lines += [f"  const int {thread} = threadIdx.x, {block} = blockIdx.x;"]
@@ -212,13 +214,16 @@ def _entry(routine: Routine, name: str, parameters: str, names: _Names) -> tuple
             f"{shared:,} bytes of shared memory are more than the {nest.device.shared_per_block:,} "
             f"of {nest.device.name}; use smaller tiles"
         )
-    body.block(routine.body, {}, "  ")
     cooperative = any(isinstance(node, Barrier) and node.level == "grid" for node in descend(routine.body))
+    overlaps = nest.device.capability >= 90 and not cooperative
+    body.lines += ["  await_previous();"] * (follows and overlaps) + ["  release_next();"] * (leads and overlaps)
+    body.block(routine.body, {}, "  ")
     cluster = f" CLUSTER({threads.cluster})" if threads.cluster > 1 else ""
     # Told to fit one block, ptxas takes every register it can get; told nothing, it is frugal.
     resident = min(nest.resident, nest.device.threads_per_processor // threads.threads) if nest.resident > 1 else 0
     head = f"KERNEL({threads.threads}, {resident}){cluster} {name}({parameters}) {{"
-    return "\n".join([head, *body.lines, "}\n"]), Launch(name, 0, threads.threads, shared, threads.cluster, cooperative)
+    launch = Launch(name, 0, threads.threads, shared, threads.cluster, cooperative, follows and overlaps)
+    return "\n".join([head, *body.lines, "}\n"]), launch
 
 
 def print_kernel(nest: LoopNest) -> Printed:
@@ -231,7 +236,14 @@ def print_kernel(nest: LoopNest) -> Printed:
         *(f"i64 size{n}" for n in range(len(nest.sizes))),
     ]
     entries = [
-        _entry(routine, f"{identifier(nest.name)}_kernel{n or ''}", ", ".join(parameters), names)
+        _entry(
+            routine,
+            f"{identifier(nest.name)}_kernel{n or ''}",
+            ", ".join(parameters),
+            names,
+            n > 0,
+            n + 1 < len(routines),
+        )
         for n, routine in enumerate(routines)
     ]
     kernel = Kernel(

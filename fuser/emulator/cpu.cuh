@@ -52,9 +52,13 @@ template <int N> DEVICE Words<N> read_once(const Words<N>* from) {
 }
 template <int N> DEVICE void write_once(Words<N>* to, Words<N> v) { fuser_write_once(to, &v, 4 * N); }
 
+DEVICE void await_previous() {}  // launches run one after the other
+DEVICE void release_next() {}
+
 u8* shared_memory() asm("fuser_shared_memory");
 
 template <int N> DEVICE void fetch(Words<N>* to, const Words<N>* from) { fuser_fetch(to, from, 4 * N); }
+template <int N> DEVICE void fetch_once(Words<N>* to, const Words<N>* from) { fetch(to, from); }
 void commit_fetches() asm("fuser_commit_fetches");
 template <int K> DEVICE void await_fetches() { fuser_await_fetches(K); }
 

@@ -25,10 +25,10 @@ class Reducer:
     """The state of one element."""
     chunk: Callable[..., State] | None = None
     """From a `Fold` and the values: the state of a few elements, in passes that cost less than merging each."""
+    combine: Callable[..., State] | None = None
+    """The same for many states. Threads merge a state of several parts this way, one simple fold at a time."""
     positional: bool = False
     """The state is a value and its position."""
-    symmetric: bool = True
-    """Whether `merge` gives the same bits in either order."""
     rounds: bool = False
     """Whether floating-point error grows with the length of a serial chain of merges."""
 
@@ -67,7 +67,7 @@ def _positional(name: str, beats: str, holds: str) -> Reducer:
         found = op(holds, x, best) | op("isnan", x) if kind(x.dtype) == "f" else op(holds, x, best)
         return best, fold("minimum", where(found, position, _extreme(position.dtype, highest=True)))
 
-    return Reducer(name, identity, merge, chunk=chunk, positional=True)
+    return Reducer(name, identity, merge, chunk=chunk, combine=chunk, positional=True)
 
 
 def _merge_moments(a: State, b: State) -> State:
@@ -87,6 +87,12 @@ def _chunk_moments(fold: Fold, x: Expr) -> State:
     return count, mean, fold("add", op("square", x - mean))
 
 
+def _combine_moments(fold: Fold, count: Expr, mean: Expr, deviations: Expr) -> State:
+    total = fold("add", count)
+    middle = quotient(fold("add", count * mean), op("maximum", total, 1), tame=True)
+    return total, middle, fold("add", op("fma", count * (mean - middle), mean - middle, deviations))
+
+
 def _exponentials(exp: str) -> Reducer:
     """(m, Σ exp(x − m)) with m the maximum. Elements of -inf add nothing, even while m is -inf."""
 
@@ -101,10 +107,17 @@ def _exponentials(exp: str) -> Reducer:
         top = fold("maximum", x)
         return top, fold("add", shifted(x, top))
 
+    def combine(fold: Fold, own: Expr, total: Expr) -> State:
+        top = fold("maximum", own)
+        return top, fold("add", total * shifted(own, top))
+
+    def lift(values: State) -> State:
+        return values[0], shifted(values[0], values[0])
+
     def identity(dtype: DType, _: DType) -> State:
         return const(-np.inf, dtype), const(0, dtype)
 
-    return Reducer(f"max_{exp}_sum", identity, merge, lambda v: (v[0], shifted(v[0], v[0])), chunk=chunk, rounds=True)
+    return Reducer(f"max_{exp}_sum", identity, merge, lift, chunk, combine, rounds=True)
 
 
 REDUCERS: dict[str, Reducer] = {
@@ -128,7 +141,7 @@ REDUCERS: dict[str, Reducer] = {
             _merge_moments,
             lambda v: (const(1, v[0].dtype), v[0], v[0] - v[0]),
             chunk=_chunk_moments,
-            symmetric=False,
+            combine=_combine_moments,
             rounds=True,
         ),
         _exponentials("exp"),

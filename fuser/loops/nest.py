@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -27,8 +27,8 @@ class LoopNest:
     """Blocks that must fit one processor together, which caps the registers of a thread."""
     cooperative: bool = False
     """All blocks run at once, and meet at a barrier where a second launch would otherwise start."""
-    streaming: bool = False
-    """Wide global accesses are hinted to be the only ones to their address."""
+    streaming: frozenset[str] = frozenset()
+    """The arrays whose lines are hinted to leave the caches first."""
 
     split = reshaping.split
     shift = reshaping.shift
@@ -44,9 +44,9 @@ class LoopNest:
     rfactor = staging.rfactor
     scan_in_pieces = staging.scan_in_pieces
 
-    def launch(self, *, resident: int = 1, cooperative: bool = False, streaming: bool = False) -> LoopNest:
+    def launch(self, *, resident: int = 1, cooperative: bool = False, streaming: Iterable[str] = ()) -> LoopNest:
         """Sets the launch options described above."""
-        return replace(self, resident=resident, cooperative=cooperative, streaming=streaming)
+        return replace(self, resident=resident, cooperative=cooperative, streaming=frozenset(streaming))
 
     @property
     def stages(self) -> tuple[str, ...]:

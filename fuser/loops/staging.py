@@ -153,8 +153,8 @@ def _factored(
         made.append(Reduce(buffer.name, old.loops, (buffer,), at, (value,), old.mask, reducer=REDUCERS[reducer]))
         return load(buffer, at)
 
-    if chunked and old.reducer.chunk and not old.merging:
-        state = old.reducer.chunk(fold, *old.values)
+    if chunked and (passes := old.reducer.combine if old.merging else old.reducer.chunk):
+        state = passes(fold, *old.values)
     else:
         targets = tuple(temporary(f"{name}{n or ''}", t.dtype, loops, memory) for n, t in enumerate(old.targets))
         made.append(replace(old, stage=name, targets=targets, indices=at))

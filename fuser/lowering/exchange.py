@@ -5,10 +5,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from fuser.ir import index, scalar
-from fuser.ir.expr import Expr, Load, load, node
-from fuser.ir.reducers import State
+from fuser.ir import index
+from fuser.ir.dtypes import FLOAT32, INT32
+from fuser.ir.expr import Expr, Load, node
+from fuser.ir.reducers import REDUCERS, Reducer, State
 from fuser.loops.fusion import volume
 from fuser.loops.nodes import Loop
 from fuser.lowering.nodes import Accumulate, Assign, Barrier, Call, Declare, Node, Storage, nested, registers
@@ -37,6 +39,28 @@ def _moved(how: str, state: State, by: Expr) -> State:
     return tuple(node(how, (value, by), value.dtype) for value in state)
 
 
+@dataclass(frozen=True)
+class _Lanes:
+    """`count` lanes of a warp, `stride` apart. `whole` says that all the others hold copies of their values."""
+
+    stride: int
+    count: int
+    whole: bool = False
+
+    def fold(self, reducer: Reducer, held: Load) -> list[Node]:
+        if self.count == 1:
+            return []
+        if self.whole and reducer.name in ("maximum", "minimum") and held.dtype in (INT32, FLOAT32):
+            return [Assign((held,), (node(f"warp_{reducer.name}", (held,), held.dtype),))]
+        step, other = Loop("step", self.count.bit_length() - 1), registers("other", held.dtype)[0]
+        fetch = Assign((other,), _moved("shuffle_xor", (held,), index.shifted(index.const(self.stride), step)))
+        return nested([step], [Declare(other.source), fetch, Assign((held,), reducer.merge((held,), (other,)))])
+
+
+def _in_warp(digit: Digit) -> _Lanes:
+    return _Lanes(digit.stride.hi, _lanes(digit), _lanes(digit) == WARP)
+
+
 class Exchange:
     def __init__(self, leaf: Accumulate, threads: ThreadMap, around: Sequence[Loop]) -> None:
         self.leaf, self.threads, self.merge = leaf, threads, leaf.reducer.merge
@@ -45,73 +69,70 @@ class Exchange:
         self.own = _number([(loop, loop.extent.hi) for loop in reversed(self.inner)])
         self.cell, self.cells = _number([*((d.value, d.size.hi) for d in leaf.crossing.kept), self.own])
         self.part, self.parts = _number([(d.value // _lanes(d), d.size.hi // _lanes(d)) for d in self.folded])
-        # Inside a loop two buffers take turns, so that one barrier an iteration is enough.
+        # Inside a loop two buffers take turns, where there is only one barrier an iteration.
         self.turn = index.ravel(around, [loop.extent for loop in around]) % 2
 
     def _registers(self, suffix: str, size: int = 1, at: Expr | int = 0) -> tuple[list[Node], tuple[Load, ...]]:
         places = tuple(registers(f"{p.source.name}_{suffix}", p.dtype, size)[at] for p in self.leaf.places)
         return [Declare(place.source) for place in places], places
 
-    def _shared(self, suffix: str, size: int) -> Callable[[Expr], tuple[Load, ...]]:
-        total = index.const(size * (self.turn.hi + 1))
+    def _shared(self, suffix: str, size: int, turns: bool = True) -> Callable[[Expr], tuple[Load, ...]]:
+        turn = self.turn if turns else index.const(0)
+        total = index.const(size * (turn.hi + 1))
         made = [Storage(f"{p.source.name}_{suffix}", p.dtype, "shared", total) for p in self.leaf.places]
-        return lambda at: tuple(storage[self.turn * size + at] for storage in made)
-
-    def _butterfly(self, places: tuple[Load, ...], stride: int, lanes: int) -> list[Node]:
-        if lanes == 1:
-            return []
-        step = Loop("step", lanes.bit_length() - 1)
-        declared, other = self._registers("other")
-        fetch = Assign(other, _moved("shuffle_xor", places, index.shifted(index.const(stride), step)))
-        nodes = nested([step], [*declared, fetch, Assign(places, self.merge(places, other))])
-        if not self.leaf.reducer.symmetric:
-            lane = self.threads.thread % WARP
-            nodes.append(Assign(places, _moved("shuffle", places, lane - lane // stride % lanes * stride)))
-        return nodes
+        return lambda at: tuple(storage[turn * size + at] for storage in made)
 
     def _fold(
-        self, into: tuple[Load, ...], read: Callable[[Expr], State], parts: int, stride: int, lanes: int, *mask: Expr
+        self, into: tuple[Load, ...], read: Callable[[Expr], State], parts: int, lanes: _Lanes, *mask: Expr
     ) -> list[Node]:
-        """`lanes` threads, `stride` apart, each read some of the parts, and all end with their merge."""
-        lane, later = self.threads.thread // stride % lanes, Loop("part", max(-(-parts // lanes) - 1, 1))
-        present = scalar.every((*mask, lane < parts))
-        first = (load(x.source, (x.args[0], present)) for x in read(lane) if isinstance(x, Load))
-        nodes: list[Node] = [
-            Assign(into, tuple(scalar.where(present, x, i) for x, i in zip(first, self.identity, strict=True)))
-        ]
-        if parts > lanes:
-            part = (later + 1) * lanes + lane
-            nodes += nested([later], [Assign(into, self.merge(into, read(part)), (*mask, part < parts))], most=16)
-        return nodes + self._butterfly(into, stride, lanes)
+        """Each of the lanes reads some of the parts, and all end with the merge of them all."""
+        batch, nodes = Loop("part", -(-parts // lanes.count)), list[Node]()
+        part = batch * lanes.count + self.threads.thread // lanes.stride % lanes.count
+
+        def fold(name: str, value: Expr) -> Expr:
+            reducer, held = REDUCERS[name], registers(f"{into[0].source.name}_{name}", value.dtype)[0]
+            add = Assign((held,), reducer.merge((held,), (value,)), (*mask, part < parts))
+            nodes.extend([Declare(held.source), Assign((held,), reducer.identity(value.dtype))])
+            nodes.extend([*nested([batch], [add], most=16), *lanes.fold(reducer, held)])
+            return held
+
+        reducer, state = self.leaf.reducer, read(part)
+        result = reducer.combine(fold, *state) if reducer.combine else (fold(reducer.name, *state),)
+        return [*nodes, Assign(into, result)]
 
     def _round(
         self, suffix: str, parts: int, publish: Callable[[Callable[[Expr], tuple[Load, ...]]], list[Node]]
     ) -> list[Node]:
         """Each part is published to shared memory, and then folded."""
         places, thread, count = self.leaf.places, self.threads.thread, self.threads.threads
-        stride, lanes = max(((d.stride.hi, _lanes(d)) for d in self.folded), key=lambda x: x[1], default=(1, 1))
-        lanes = min(lanes, _ceil_power(parts))
+        widest = max(map(_in_warp, self.folded), key=lambda found: found.count, default=_Lanes(1, 1))
+        lanes = min(widest.count, _ceil_power(parts))
         alone = volume(self.inner) * -(-parts // lanes) <= _MOST_GATHERED
         if not alone:
-            stride, lanes = 1, min(WARP, _ceil_power(parts), _ceil_power(count // self.cells + 1) // 2 or 1)
+            lanes = min(WARP, _ceil_power(parts), _ceil_power(count // self.cells + 1) // 2 or 1)
         pitch = self.cells | 1 if alone else self.cells + (WARP // lanes - self.cells) % WARP
-        table = self._shared(suffix, parts * pitch)
+        table = self._shared(suffix, parts * pitch, turns=alone or suffix == "blocks")
         nodes = publish(lambda part: table(part * pitch + self.cell))
         if alone:
-            return nodes + nested(
-                self.inner, self._fold(places, lambda p: table(p * pitch + self.cell), parts, stride, lanes)
-            )
+            work = self._fold(places, lambda p: table(p * pitch + self.cell), parts, replace(widest, count=lanes))
+            return nodes + nested(self.inner, work)
         batch = Loop("batch", -(-self.cells * lanes // count))
-        cell, results = batch * (count // lanes) + thread // lanes, self._shared(f"{suffix}_merged", self.cells)
+        cell, results = (
+            batch * (count // lanes) + thread // lanes,
+            self._shared(f"{suffix}_merged", self.cells, turns=False),
+        )
         declared, mine = self._registers("cell")
-        work = self._fold(mine, lambda part: table(part * pitch + cell), parts, 1, lanes, cell < self.cells)
+        work = self._fold(
+            mine, lambda part: table(part * pitch + cell), parts, _Lanes(1, lanes, lanes == WARP), cell < self.cells
+        )
         work.append(Assign(results(cell), mine, (cell < self.cells, thread % lanes < 1)))
         nodes += nested([batch], declared + work, most=1)
         return [*nodes, Barrier("block"), *nested(self.inner, [Assign(places, results(self.cell))])]
 
     def reduce(self) -> list[Node]:
         places, crossing = self.leaf.places, self.leaf.crossing
-        steps = [step for d in self.folded for step in self._butterfly(places, d.stride.hi, _lanes(d))]
+        in_warp = [lanes for lanes in map(_in_warp, self.folded) if lanes.count > 1]
+        steps = [step for lanes in in_warp for step in self._fold(places, lambda _: places, lanes.count, lanes)]
         nodes = nested(self.inner, steps) if steps else []
 
         def to_block(slot: Callable[[Expr], tuple[Load, ...]]) -> list[Node]:

@@ -7,7 +7,7 @@ lets a misaligned read become two aligned ones and a shift.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fuser.ir import index, scalar
@@ -51,11 +51,29 @@ class _Run:
     def words(self) -> int:
         return self.aligned * self.storage.dtype.itemsize // _WORD
 
+    @property
+    def ragged(self) -> bool:
+        """Whether an end of the array may lie within a full, aligned vector."""
+        array = self.storage.array
+        return not array or any(
+            index.residue(x + array.phase, self.full) != (self.full, 0) for x in (array.first, array.stop)
+        )
+
+    def inside(self, start: Expr) -> tuple[Expr, ...]:
+        """The conditions for a full vector from `start` to lie in the array."""
+        array = self.storage.array
+        assert array
+        return index.within([start - array.first], [array.stop - array.first - (self.full - 1)])
+
 
 class _Vector:
-    def __init__(self, node: For, streaming: bool) -> None:
+    def __init__(self, node: For, streaming: Collection[str]) -> None:
         self.node, self.loop, self.count, self.streaming = node, node.loop, node.loop.extent.hi, streaming
-        self.stored, self.loaded = written(node.body), read(node.body)
+        self.stored = written(node.body)
+        # What the loop reads after writing it cannot be staged. An argument updated in place is read first.
+        self.reread = {
+            s for n, child in enumerate(node.body[:-1]) for s in written([child]) if s in read(node.body[n + 1 :])
+        }
 
     def _in_lane(self, e: Expr, lane: int) -> Expr:
         return substituter({self.loop: index.const(lane)})(e)
@@ -92,37 +110,34 @@ class _Vector:
         run = self._run(access) if type(access) is Load and access.source.memory == "register" else None
         return run if run and run.words and run.lane is self.loop else None
 
+    def _hinted(self, name: str, storage: Storage) -> str:
+        once = storage.array and storage.name in self.streaming and (name == "store_words" or not storage.array.written)
+        return f"{name}_once" if once else name
+
     def _moves(self, name: str, run: _Run, other: Storage, at: Expr, mask: tuple[Expr, ...]) -> Iterator[Node]:
-        if self.streaming and run.storage.array and (name == "store_words" or not run.storage.array.written):
-            name += "_once"
+        name = self._hinted(name, other if name == "fetch_words" else run.storage)
         for n in range(0, self.count, run.aligned):
             here, there = (run.storage, run.start + n), (other, at + n)
             yield Call(name, (*there, *here) if name.startswith("load") else (*here, *there), (run.words,), mask)
 
-    def _read_around(self, run: _Run, into: Storage, at: Expr, mask: tuple[Expr, ...]) -> Iterator[Node]:
-        """Reads whole aligned vectors that cover the run."""
+    def _read_around(
+        self, run: _Run, into: Storage, at: Expr, mask: tuple[Expr, ...], slowly: Assign
+    ) -> Iterator[Node]:
+        """Reads whole aligned vectors that cover the run. Where an end of the array cuts one, `slowly` stands in."""
         array = run.storage.array
         assert array
         words, shift = run.full * array.dtype.itemsize // _WORD, (run.start + array.phase) % run.full
-        misaligned = run.aligned < run.full
+        misaligned, name = run.aligned < run.full, self._hinted("load_words", run.storage)
         raw = registers(f"{array.name}_around", array.dtype, self.count + run.full) if misaligned else into
-        ragged = any(index.residue(end + array.phase, run.full) != (run.full, 0) for end in (array.first, array.stop))
+        starts = {n: run.start - shift * misaligned + n for n in range(0, self.count + misaligned, run.full)}
         yield from [Declare(raw)] * misaligned
-        for n in range(0, self.count + misaligned, run.full):
-            start = run.start - shift + n if misaligned else run.start + n
+        for n, start in starts.items():
             operands = (raw, index.const(n) if misaligned else at + n, run.storage, start)
-            inside = index.within([start - array.first], [array.stop - array.first - (run.full - 1)])
-            if ragged and inside:
-                yield Call("load_inside", (*operands, array.first, array.stop), (words,), mask)
-            else:
-                yield Call(
-                    "load_words_once" if self.streaming and not misaligned else "load_words",
-                    operands,
-                    (words,),
-                    (*mask, *inside),
-                )
+            yield Call(name, operands, (words,), (*mask, *run.inside(start)))
         if misaligned:
             yield Call("realign", (into, at, raw, shift), (self.count, run.full))
+        if run.ragged and (inside := [bound for start in starts.values() for bound in run.inside(start)]):
+            yield If((*mask, ~scalar.every(dict.fromkeys(inside))), (For(self.loop, (slowly,), "unroll"),))
 
     def _read(self, access: Load, mask: Sequence[Expr], into: Storage, at: Expr) -> list[Node]:
         """The wide reads that stand for the access, if there are any."""
@@ -134,19 +149,26 @@ class _Vector:
             return list(self._moves("load_words", run, into, at, bounds))
         if array and not array.written and run.full > 1:
             some = (lane for bound in varying for lane in self._in_some(bound))
-            return list(self._read_around(run, into, at, (*self._steady(bounds), *some)))
+            slowly = Assign((into[at + run.lane],), (access,), tuple(mask))
+            return list(self._read_around(run, into, at, (*self._steady(bounds), *some), slowly))
         return list(self._moves("load_words", run, into, at, bounds)) if run.words and not varying else []
 
-    def _fetches(self, assign: Assign) -> list[Node]:
-        """The asynchronous copies that the assignment could be, were its mask the same in all lanes."""
+    def _fetches(self, assign: Assign) -> tuple[list[Node], bool]:
+        """The asynchronous copies that the assignment is, and whether it could be some under a steady mask."""
         place, value = assign.places[0], assign.values[0]
         if place.source.ahead is None or type(value) is not Load or value.source.memory != "global":
-            return []
+            return [], False
         to, source, guard = self._run(place), self._run(value), scalar.conjuncts(value.args[1])
         if not (to and source and to.words and source.words and to.lane is source.lane) or self._varying(guard):
-            return []
+            return [], False
+        mask = (*assign.mask, *guard)
+        if varying := self._varying(mask):
+            spare_room = place.source.private and source.aligned == self.count
+            if not spare_room or source.ragged or source.storage.array is None or source.storage.array.written:
+                return [], True
+            mask = (*self._steady(mask), *(x for b in varying for x in self._in_some(b)), *source.inside(source.start))
         run = replace(to, aligned=min(to.aligned, source.aligned))
-        return list(self._moves("fetch_words", run, source.storage, source.start, (*assign.mask, *guard)))
+        return list(self._moves("fetch_words", run, source.storage, source.start, mask)), True
 
     def _hoist_reads(self, body: Sequence[Assign]) -> tuple[list[Node], list[Assign]]:
         before: list[Node] = []
@@ -156,11 +178,9 @@ class _Vector:
         def stage(access: Load, mask: tuple[Expr, ...]) -> Expr:
             if (access, mask) not in staged:
                 staged[access, mask] = access
-                # An argument updated in place is read before it is written; a temporary is not.
-                fresh = access.source in self.stored and access.source not in self.updated
                 into = registers(f"{access.source.name}_vector", access.dtype, self.count)
                 if (
-                    not fresh
+                    access.source not in self.reread
                     and (run := self._run(access))
                     and (reads := self._read(access, mask, into, index.const(0)))
                 ):
@@ -171,9 +191,10 @@ class _Vector:
         for assign in body:
             value, held = assign.values[0], self._held(assign.places[0]) if len(assign.places) == 1 else None
             run = self._run(value) if held and type(value) is Load and value.source not in self.stored else None
-            if fetches := self._fetches(assign):
-                before += [] if self._varying(assign.mask) else fetches
-                rest += [assign] if self._varying(assign.mask) else []
+            fetches, fetchable = self._fetches(assign)
+            if fetchable:
+                before += fetches
+                rest += [] if fetches else [assign]
             elif (
                 held and run and run.lane is self.loop and type(value) is Load
                 and (reads := self._read(value, assign.mask, held.storage, held.start))
@@ -184,18 +205,13 @@ class _Vector:
                 rest.append(replace(assign, values=tuple(map(rewrite, assign.values))))
         return before, rest
 
-    @property
-    def updated(self) -> list[Storage]:
-        return [storage for storage in self.stored if storage.array and storage.private]
-
     def _sink_writes(self, body: Sequence[Assign]) -> list[Node]:
         before: list[Node] = []
         rest: list[Node] = []
         after: list[Node] = []
         for assign in body:
             storage, value, run = assign.places[0].source, assign.values[0], self._run(assign.places[0])
-            reread = storage in self.loaded and storage not in self.updated
-            if storage.memory == "register" or reread or not run or not run.words:
+            if storage.memory == "register" or storage in self.reread or not run or not run.words:
                 rest.append(assign)
                 continue
             if (held := self._held(value)) and run.lane is self.loop:
@@ -211,9 +227,16 @@ class _Vector:
             after += self._moves("store_words", run, out, index.const(0), assign.mask)
         return [*before, *self._serial(rest), *after]
 
-    def _serial(self, body: Sequence[Node]) -> list[Node]:
+    def _serial(self, body: Sequence[Node], rare: bool = False) -> list[Node]:
+        """A `rare` path stays a loop, unless it picks registers by the lane."""
         declared = [node for node in self.node.body if isinstance(node, Declare)]
-        return [For(self.loop, (*declared, *body), "unroll")] if body else []
+        used = (
+            loads(*(e for node in body if isinstance(node, Assign) for e in (*node.places, *node.values)))
+            if rare
+            else []
+        )
+        rolled = rare and not any(x.source.memory == "register" and self.loop in x.free for x in used)
+        return [For(self.loop, (*declared, *body), "" if rolled else "unroll")] if body else []
 
     def widened(self) -> list[Node]:
         before, body = self._hoist_reads([node for node in self.node.body if isinstance(node, Assign)])
@@ -222,17 +245,36 @@ class _Vector:
             return before + self._sink_writes(body)
         more, whole = self._hoist_reads([replace(assign, mask=self._steady(assign.mask)) for assign in body])
         in_all = tuple(lane for bound in varying for lane in self._in_all(bound))
-        return [*before, If(in_all, (*more, *self._sink_writes(whole)), tuple(self._serial(body)))]
+        return [*before, If(in_all, (*more, *self._sink_writes(whole)), tuple(self._serial(body, rare=True)))]
 
 
-def _widened(nodes: Sequence[Node], streaming: bool) -> Iterator[Node]:
+def _reads_together(node: For) -> list[Node]:
+    """Moves the rare mending of cut vectors behind all reads of an unrolled loop: a branch would part them."""
+
+    def only_reads(nodes: Sequence[Node]) -> bool:
+        reads = (
+            isinstance(x, Call) and x.name.startswith(("load_words", "realign"))
+            for x in descend(nodes)
+            if not isinstance(x, Declare | For)
+        )
+        return bool(nodes) and all(reads)
+
+    *first, last = node.body or [node]
+    own = {x.storage for x in first if isinstance(x, Declare)}
+    mends = isinstance(last, If | For) and any(isinstance(x, If) for x in descend([last]))
+    if node.mark and mends and only_reads(first) and own.isdisjoint([*read([last]), *written([last])]):
+        return [replace(node, body=tuple(first)), replace(node, body=(last,))]
+    return [node]
+
+
+def _widened(nodes: Sequence[Node], streaming: Collection[str]) -> Iterator[Node]:
     for node in nodes:
         if not isinstance(node, For):
             yield node
         elif node.mark == "vectorize" and all(isinstance(child, Assign | Declare) for child in node.body):
             yield from _Vector(node, streaming).widened()
         else:
-            yield replace(node, body=tuple(_widened(node.body, streaming)))
+            yield from _reads_together(replace(node, body=tuple(_widened(node.body, streaming))))
 
 
 def widen_accesses(routine: Routine) -> Routine:

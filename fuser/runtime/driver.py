@@ -185,6 +185,18 @@ class _Arguments(threading.local):
         self.both = memoryview(slots).cast("B"), ctypes.addressof(self.table)
 
 
+@lru_cache(maxsize=1024)
+def _dependent(launch: Launch, stream: int) -> Any:
+    attribute, config = cu.CUlaunchAttribute(), cu.CUlaunchConfig()
+    attribute.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch.blocks, 1, 1
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.threads, 1, 1
+    config.sharedMemBytes, config.hStream = launch.shared_bytes, cu.CUstream(stream)
+    config.attrs, config.numAttrs = [attribute], 1
+    return config
+
+
 def launcher(context: Context, kernel: Kernel, image: bytes) -> Callable[[Sequence[Any], int], None]:
     """Does all that can be done ahead, so that a launch only packs its operands and calls the driver."""
     with context.pushed():
@@ -204,6 +216,8 @@ def launcher(context: Context, kernel: Kernel, image: bytes) -> Callable[[Sequen
         for function, blocks, threads, shared, launch in entries:
             if launch.cooperative:
                 (status,) = cu.cuLaunchCooperativeKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, table)
+            elif launch.dependent:
+                (status,) = cu.cuLaunchKernelEx(_dependent(launch, stream), function, table, 0)
             else:
                 (status,) = cu.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, table, 0)
             if status:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fuser.ir import index
 from fuser.ir.expr import Expr, loads
 from fuser.ir.rewrite import substituter
-from fuser.loops.fusion import Fusion
+from fuser.loops.fusion import Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Array, Loop
 
@@ -13,6 +13,8 @@ WIDEST = 16
 """Bytes in one access."""
 MOST_CACHED = 24
 """Distinct reads that are all issued before their first use. Past that they would not fit in registers."""
+_FLAT_MERIT = 0.75
+"""What a busy thread is worth if it has to divide to find each address."""
 
 
 def ceildiv(a: int, b: int) -> int:
@@ -52,20 +54,41 @@ def arrays_read(fusion: Fusion) -> list[Array]:
     return list(dict.fromkeys(a.buffer.array for a in fusion.accesses if a.buffer.array and not a.written))
 
 
+def hinted(fusion: Fusion, streaming: int) -> list[str]:
+    """The arrays that a value of `HINTS` stands for."""
+    return [access.buffer.name for access in fusion.streams if streaming > access.written]
+
+
 def deal(nest: LoopNest, loop: Loop, *factors: int) -> tuple[LoopNest, tuple[Loop, ...]]:
     """Splits a loop, and also returns all its parts."""
     nest = nest.split(loop, *factors)
     return nest, (nest.current(loop), *nest.inside(loop, len(factors)))
 
 
-def deal_copy(nest: LoopNest, loops: Sequence[Loop], threads: int, vector: int) -> LoopNest:
-    """Spreads a tile, with its loops in memory order, over the block's threads."""
+def deal_copy(nest: LoopNest, loops: Sequence[Loop], threads: int, vector: int, flat: bool = False) -> LoopNest:
+    """Spreads a tile, with its loops in memory order, over the block's threads.
+
+    Where few threads would idle, each keeps to its columns, so that its addresses differ by constants.
+    """
     if not loops:
         return nest
-    nest = nest.reorder(*loops).merge(*loops)
-    threads = min(threads, ceildiv(nest.current(loops[0]).extent.hi, vector))
-    nest, (step, thread, lane) = deal(nest, loops[0], threads, vector)
-    return nest.bind([thread], "thread").unroll(step).vectorize(lane)
+    loops = [nest.current(loop) for loop in loops]
+
+    def busy(way: tuple[int, int]) -> float:
+        rows, run, lanes = volume(loops[: way[0]]), ceildiv(volume(loops[way[0] :]), vector), way[1]
+        share = rows * run / (ceildiv(rows, threads // lanes) * ceildiv(run, lanes) * threads)
+        return share * (1 if way[0] else _FLAT_MERIT) + lanes * 1e-6
+
+    ways = [(0, min(threads, ceildiv(volume(loops), vector)))]
+    for cut in (n for n in range(1, len(loops)) if not flat and volume(loops[n:]) % vector == 0):
+        run = volume(loops[cut:]) // vector
+        ways += [(cut, lanes) for lanes in (run, *powers(32, run)) if lanes <= min(threads, 2 * run)]
+    cut, lanes = max(ways, key=busy)
+    nest, (step, thread, lane) = deal(nest.reorder(*loops).merge(*loops[cut:]), loops[cut], lanes, vector)
+    if not cut:
+        return nest.bind([thread], "thread").unroll(step).vectorize(lane)
+    nest, (row, beside) = deal(nest.merge(*loops[:cut]), loops[0], min(threads // lanes, volume(loops[:cut])))
+    return nest.bind([beside, thread], "thread").unroll(row, step).vectorize(lane)
 
 
 def load_first(nest: LoopNest, arrays: Iterable[Array], at: Loop | None) -> LoopNest:
@@ -79,7 +102,7 @@ def load_first(nest: LoopNest, arrays: Iterable[Array], at: Loop | None) -> Loop
     return nest
 
 
-def misalignment(nest: LoopNest, array: Array, loop: Loop, vector: int) -> Expr | None:
+def misalignment(nest: LoopNest, array: Array, loop: Loop, vector: int, most: int = WIDEST) -> Expr | None:
     """By how many elements the array's rows along `loop` start past a whole vector, if they do and that can help."""
     loop = nest.current(loop)
     statements = nest.statements_in(loop)
@@ -89,7 +112,7 @@ def misalignment(nest: LoopNest, array: Array, loop: Loop, vector: int) -> Expr 
         place for place in places if place[0].array is array and any(loop in at.free for at in place[1])
     )
     address = buffer.address(indices) + array.phase
-    start, period = substituter({loop: index.const(0)})(address), min(vector, WIDEST // array.dtype.itemsize)
+    start, period = substituter({loop: index.const(0)})(address), min(vector, most // array.dtype.itemsize)
     if index.stride(address, loop) != 1 or index.residue(start, period) == (period, 0) or loads(start):
         return None
     return start % period

@@ -7,14 +7,14 @@ threads lie along the other side. Which side is folded depends only on whether t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fuser.device import Device
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Loop, Reduce
 from fuser.schedulers.common import WIDEST, ceil_power, ceildiv, deal, deal_copy, floor_power, misalignment
-from fuser.schedulers.params import THREADS, VECTORS, Params, one_of, require
+from fuser.schedulers.params import HINTS, THREADS, VECTORS, Params, one_of, require
 
 CLUSTERS = range(1, 17)
 WARP = 32
@@ -64,6 +64,7 @@ class Folding(Params):
     threads: int = one_of(THREADS, 256)
     lanes: int = one_of(range(1, 1025), 32)
     """Threads along the innermost loop."""
+    streaming: int = field(default=0, metadata={"allowed": HINTS}, kw_only=True)
 
     def sides(self, fusion: Fusion) -> tuple[int, int]:
         """Threads along the folded loops, and along the kept ones."""
@@ -74,8 +75,12 @@ class Folding(Params):
         """Iterations of the folded loops that a block covers in one step."""
         return self.sides(fusion)[0] * self.unroll * (self.vector if is_inner(fusion) else 1)
 
+    def kept_each(self, fusion: Fusion, batch: int = 1) -> int:
+        """Iterations of the kept loops in one block."""
+        return self.sides(fusion)[1] * batch * (1 if is_inner(fusion) else self.vector)
+
     def kept_blocks(self, fusion: Fusion, batch: int = 1) -> int:
-        return ceildiv(volume(fusion.kept), self.sides(fusion)[1] * batch * (1 if is_inner(fusion) else self.vector))
+        return ceildiv(volume(fusion.kept), self.kept_each(fusion, batch))
 
     def check(self, fusion: Fusion, device: Device) -> None:
         super().check(fusion, device)
@@ -142,7 +147,7 @@ class Folding(Params):
 def in_chunks(nest: LoopNest) -> LoopNest:
     """Reducers that are cheaper pass by pass run that way over what a thread holds at once."""
     for statement in nest.statements:
-        if isinstance(statement, Reduce) and statement.reducer.chunk and not statement.merging:
+        if isinstance(statement, Reduce) and statement.reducer.chunk:
             keep = [loop for loop in statement.reduced if not nest.unrolled(loop)]
             if len(keep) < len(statement.reduced):
                 nest = nest.rfactor(statement.stage, keep)
@@ -158,20 +163,20 @@ def deal_fold(nest: LoopNest, stage: str, threads: int = 512, in_block: bool = F
     own = [loop for loop in fold.loops if loop.live and loop.id not in nest.marks]
     kept, folded = [loop for loop in own if loop in fold.kept], [loop for loop in own if loop in fold.reduced]
     results, parts = volume(kept), volume(folded)
-    beside = (
-        min(results, threads)
-        if in_block
-        else min(ceil_power(results), max(8, threads // ceil_power(ceildiv(parts, 4))))
-    )
+    vector = 4 if results >= 1024 and results * parts >= 2**18 else 1
+    each = min(16, max(4, results * parts // (vector * threads * nest.device.processors)))
+    beside = min(ceil_power(results), max(8, threads // ceil_power(ceildiv(parts, each))))
+    beside = min(results, threads) if in_block else beside
     along = min(floor_power(threads // beside), ceil_power(ceildiv(parts, 2)), WARP if in_block else threads)
-    bound, order = [], []
+    bound, order, last = [], [], []
     if kept:
-        nest, (block, other) = deal(nest.merge(*kept), kept[0], beside)
-        nest, bound, order = nest if in_block else nest.bind([block], "block"), [other], [block]
+        nest, (block, other, lane) = deal(nest.merge(*kept), kept[0], beside, vector)
+        nest, bound, order, last = nest if in_block else nest.bind([block], "block"), [other], [block], [lane]
+        nest = nest.vectorize(lane)
     if folded:
         nest, (step, batch, thread) = deal(nest.merge(*folded), folded[0], min(ceildiv(parts, along), 16), along)
         bound = [*bound, thread] if in_block else [thread, *bound]
-        nest = nest.reorder(*order, step, batch, *bound).unroll(batch)
+        nest = nest.reorder(*order, step, batch, *bound, *last).unroll(batch)
         sources = (
             read.source.name for s in nest.statements_in(step) for read in s.reads if read.source.memory == "global"
         )
@@ -180,10 +185,10 @@ def deal_fold(nest: LoopNest, stage: str, threads: int = 512, in_block: bool = F
     return nest.bind(bound, "thread")
 
 
-def staged_rows(fusion: Fusion, device: Device, threads: int, lanes: int, batch: int) -> LoopNest:
+def staged_rows(nest: LoopNest, fusion: Fusion, threads: int, lanes: int, batch: int) -> LoopNest:
     """Short rows: a block's rows pass through shared memory as one flat span, in full vectors whatever their length."""
     (block, column), streams = fusion.loops, flat_streams(fusion)
-    nest, (block, row) = deal(fusion.nest(device), block, threads // lanes * batch)
+    nest, (block, row) = deal(nest, block, threads // lanes * batch)
     nest = nest.bind([block], "block")
     copies = {s.stage: a for a in streams for s in fusion.statements if a.buffer in s.targets}
     for stage in copies:
@@ -193,7 +198,7 @@ def staged_rows(fusion: Fusion, device: Device, threads: int, lanes: int, batch:
         copies |= {stage: access for stage in nest.stages if stage not in before}
     for stage, access in copies.items():
         nest = deal_copy(
-            nest, [x for x in nest.loops_of(stage) if x.id != block.id], threads, WIDEST // access.itemsize
+            nest, [x for x in nest.loops_of(stage) if x.id != block.id], threads, WIDEST // access.itemsize, flat=True
         )
     nest, (row, beside) = deal(nest, row, threads // lanes)
     nest, (column, lane) = deal(nest, column, lanes)

@@ -20,6 +20,7 @@ from fuser.schedulers.common import (
     coarse,
     deal,
     floor_power,
+    hinted,
     load_first,
     powers,
     widest_vector,
@@ -81,6 +82,8 @@ class Normalization(Folding):
     """Blocks that must fit one processor together, which caps the registers of a thread."""
     early: int = one_of(FLAG)
     """Broadcast operands are read with the data, and wait in registers."""
+    rounds: int = one_of(range(1, 2**10))
+    """Turns in which a cooperative launch takes the rows, so that those of one turn fit on the chip."""
     ahead: int = one_of(range(4))
     """With column results: rows that are fetched into shared memory before their turn."""
 
@@ -91,6 +94,10 @@ class Normalization(Folding):
     def _steps(self, fusion: Fusion) -> int:
         sharing = self.cluster * (1 if fusion.across else self.split)
         return ceildiv(_length(fusion, self.vector), self.span(fusion) * sharing)
+
+    def _blocks(self, fusion: Fusion) -> int:
+        """Of a cooperative launch."""
+        return self.split * ceildiv(self.kept_blocks(fusion, self.batch), self.rounds)
 
     def _registers(self, fusion: Fusion) -> int:
         """An estimate for one thread."""
@@ -117,7 +124,7 @@ class Normalization(Folding):
                 + self.cluster
                 + 2
             )
-            return data + (beside * self.vector + WARP) * parts * state_bytes(fusion)
+            return data + (ceildiv(beside * self.vector, WARP) * WARP + 16) * parts * state_bytes(fusion)
         columns = sum(target.dtype.itemsize for s in fusion.across for target in s.targets) * (beside > 1)
         return data + 2048 + (along * self.vector * self.unroll + WARP) * (beside + 1) * columns
 
@@ -204,7 +211,8 @@ class Normalization(Folding):
                 ] * (2 * count > threads * cluster or threads == 64)
                 for lanes in choices if inner else sorted({min(count, n) for n in powers(2, min(threads, 128))}):
                     if inner or threads == ceil_power(threads):
-                        yield from cls(vector, 1, threads, lanes, cluster=cluster)._variants(fusion, device)
+                        for params in cls(vector, 1, threads, lanes, cluster=cluster)._variants(fusion, device):
+                            yield from (replace(params, streaming=n) for n in FLAG[: 1 + (params.hold != REREAD)])
 
     def _variants(self, fusion: Fusion, device: Device) -> Iterator[Self]:
         held, size = self._covering(fusion), self.vector * bytes_read(fusion)
@@ -232,10 +240,11 @@ class Normalization(Folding):
             yield from (replace(self, unroll=unroll, hold=SHARED) for unroll in (1, 2, 4))
             if held.unroll * size > 512 or device.max_cluster == 1:
                 yield from (replace(self, unroll=unroll, hold=REREAD) for unroll in (2, 4, 8))
-        for resident in (1, 2) if self.cluster == 1 and self.threads >= 256 else ():
-            split = min(resident * device.processors // self.kept_blocks(fusion), held.unroll)
-            if split > 2:
-                spread = replace(self, split=split, resident=resident)
+        for resident, rounds in itertools.product((1, 2), (1, 2, 3, 4, 8)) if self.cluster == 1 else ():
+            blocks = self.kept_blocks(fusion)
+            split = min(resident * device.processors // ceildiv(blocks, rounds), held.unroll)
+            if split > 2 and self.threads >= 256 and rounds <= blocks <= device.processors:
+                spread = replace(self, split=split, resident=resident, rounds=rounds)
                 yield spread._covering(fusion)
                 yield from (replace(spread, unroll=unroll, hold=hold) for unroll in (4, 8) for hold in (SHARED, REREAD))
 
@@ -250,6 +259,7 @@ class Normalization(Folding):
         )
         require(fusion.across or not self.ahead, "ahead is for kernels that also reduce down the columns")
         require(not fusion.across or self.hold == REGISTERS, "column results need hold=0")
+        require(self.rounds == 1 or (self.split > 1 and not fusion.across), "rounds are for cooperative launches")
         if self.hold == STAGED:
             require(
                 self.vector == self.unroll == self.cluster == self.split == 1,
@@ -280,7 +290,7 @@ class Normalization(Folding):
                 device.shared_per_processor // (shared + 1024),
                 device.threads_per_processor // self.threads,
             )
-            blocks = self.split * self.kept_blocks(fusion, self.batch)
+            blocks = self._blocks(fusion)
             require(
                 blocks <= resident * device.processors,
                 f"{blocks} blocks cannot all run at once; lower split, or raise resident",
@@ -296,8 +306,8 @@ class Normalization(Folding):
         if self.split == 1:
             return ENDLESS
         # More blocks than were checked might not all run at once.
-        each = self.sides(fusion)[1] * self.batch * (1 if is_inner(fusion) else self.vector)
-        return self.kept_blocks(fusion, self.batch) * each // volume(fusion.kept[1:])
+        rows = self.kept_blocks(fusion, self.batch) * self.kept_each(fusion, self.batch)
+        return rows // volume(fusion.kept[1:])
 
     def _meet(self, nest: LoopNest, fusion: Fusion, parts: Parts) -> tuple[LoopNest, list[Loop]]:
         """Blocks that share a row each publish a partial result, and each folds them all."""
@@ -311,10 +321,12 @@ class Normalization(Folding):
         return nest, folds
 
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
-        if self.hold == STAGED:
-            return staged_rows(fusion, device, self.threads, self.lanes, self.batch)
         inner, (along, beside), cooperative = is_inner(fusion), self.sides(fusion), self.split > 1 and not fusion.across
-        nest = fusion.nest(device).launch(resident=self.resident, cooperative=cooperative).merge(*fusion.reduced)
+        streaming = hinted(fusion, self.streaming)
+        nest = fusion.nest(device).launch(resident=self.resident, cooperative=cooperative, streaming=streaming)
+        if self.hold == STAGED:
+            return staged_rows(nest, fusion, self.threads, self.lanes, self.batch)
+        nest = nest.merge(*fusion.reduced)
         row, column, walk, outer = fusion.kept[0] if fusion.kept else None, fusion.reduced[0], None, []
         nest = self.aligned(nest.merge(*fusion.kept) if fusion.kept else nest, fusion)
         if fusion.across and row is not None:
@@ -323,6 +335,9 @@ class Normalization(Folding):
             nest = deal_fold(
                 nest.reorder(block, walk).rfactor(stages, [block], "global", fresh=[block, column]), stages[0]
             )
+        elif self.rounds > 1 and row is not None:
+            nest, (turn, row) = deal(nest, row, self._blocks(fusion) // self.split * self.kept_each(fusion, self.batch))
+            nest = nest.reorder(turn, column, row)
         nest, parts = self.deal_folded(nest, column, along, inner, self.split if cooperative else 1, self.cluster)
         steps = [parts.step]
         for statements in fusion.passes[1:] if self.hold == REREAD else ():

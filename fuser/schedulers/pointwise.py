@@ -19,12 +19,13 @@ from fuser.schedulers.common import (
     ceildiv,
     coarse,
     deal,
+    hinted,
     load_first,
     misalignment,
     powers,
     widest_vector,
 )
-from fuser.schedulers.params import FLAG, THREADS, VECTORS, Params, one_of, require
+from fuser.schedulers.params import HINTS, THREADS, VECTORS, Params, one_of, require
 
 FLAT, PERIODIC, ROWS = range(3)
 _MOST_UNROLLED = 16384
@@ -56,8 +57,7 @@ class Pointwise(Params):
     mapping: int = one_of((FLAT, PERIODIC, ROWS))
     """0: all elements in one line. 1: a thread's vectors lie a whole number of periods apart, so that it reads
     broadcast operands once. 2: they lie in successive rows of the innermost loop, and never cross a row's end."""
-    streaming: int = one_of(FLAG)
-    """Hints to the caches that the data is used once."""
+    streaming: int = one_of(HINTS)
 
     @classmethod
     def accepts(cls, fusion: Fusion) -> bool:
@@ -91,7 +91,7 @@ class Pointwise(Params):
         for vector, unroll, threads in itertools.product(vectors, (1, 2, 4, 8), (64, 128, 256, 512, 1024)):
             if vector * unroll * threads < 4 * max(size, 256) and vector * unroll * bytes_read(fusion) <= 256:
                 mappings = [FLAT, *[PERIODIC] * (unroll > 1 and _period(fusion) > 0), *[ROWS] * (len(fusion.loops) > 1)]
-                for mapping, streaming in itertools.product(mappings, FLAG if vector >= widest else (0,)):
+                for mapping, streaming in itertools.product(mappings, HINTS if vector > 1 else (0,)):
                     yield cls(vector, unroll, threads, mapping, streaming)
 
     def check(self, fusion: Fusion, device: Device) -> None:
@@ -115,7 +115,7 @@ class Pointwise(Params):
         return next(n for n in itertools.count(period, period) if ceildiv(n, span) * span <= 1.04 * n)
 
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
-        nest = fusion.nest(device).launch(streaming=bool(self.streaming))
+        nest = fusion.nest(device).launch(streaming=hinted(fusion, self.streaming))
         if not fusion.loops:
             return nest
         row, lanes = fusion.loops[0], self.threads

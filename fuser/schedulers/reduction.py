@@ -20,6 +20,7 @@ from fuser.schedulers.common import (
     coarse,
     deal,
     floor_power,
+    hinted,
     load_first,
     powers,
     widest_vector,
@@ -74,8 +75,6 @@ class Reduction(Folding):
     """Short rows pass through shared memory as one flat span."""
     wrapped: int = one_of(FLAG)
     """Vectors run on across the end of the innermost loop, and the partial results are sorted out afterwards."""
-    streaming: int = one_of(FLAG)
-    """Hints to the caches that the data is used once."""
 
     @classmethod
     def accepts(cls, fusion: Fusion) -> bool:
@@ -147,7 +146,8 @@ class Reduction(Folding):
             if wrapped and inner:
                 each = last // math.gcd(last, vector)
                 yield from (
-                    cls(vector, u, threads, each * n, wrapped=1)
+                    cls(vector, u, threads, each * n, wrapped=1, streaming=streaming)
+                    for streaming in FLAG
                     for u in (1, 2, 4, 8)
                     for n in (1, 2, 4)
                     if each * n <= threads
@@ -186,8 +186,10 @@ class Reduction(Folding):
             ]
             splits = {min(steps, full * n // 4 // blocks) for n in (1, 2, 3, 4, 8, 16)}
             ways += [replace(self, split=n) for n in sorted(splits) if n > 1 and n * blocks >= device.processors // 2]
-        streams = self.vector == widest_vector(fusion) and fusion.read_bytes > device.l2_bytes
-        return (replace(way, streaming=streaming) for way in ways for streaming in FLAG[: 1 + streams])
+        # A small input is best read all at once.
+        whole = (replace(way, unroll=ceildiv(steps, way.cluster)) for way in ways if self.unroll == way.split == 1)
+        ways += [way for way in whole if way.unroll <= 16]
+        return (replace(way, streaming=streaming) for way in ways for streaming in FLAG[: 1 + (self.vector > 1)])
 
     def _wrap(self, fusion: Fusion) -> int:
         """Iterations of the second innermost loop that make a whole number of vectors."""
@@ -234,12 +236,13 @@ class Reduction(Folding):
         nest = nest.rfactor(stages, [row, last], "shared", fresh=[own, row, last])
         nest, (thread, lane) = deal(nest.merge(own, last), own, self.vector)
         nest = in_chunks(nest.bind([row, thread], "thread").unroll(batch).vectorize(lane))
-        return deal_fold(load_first(nest, arrays_read(fusion), step), stages[0], self.threads, in_block=True)
+        return in_chunks(deal_fold(load_first(nest, arrays_read(fusion), step), stages[0], self.threads, in_block=True))
 
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
+        nest = fusion.nest(device).launch(streaming=hinted(fusion, self.streaming))
+        stages = [statement.stage for statement in fusion.reductions]
         if self.staged:
-            return staged_rows(fusion, device, self.threads, self.lanes, self.batch)
-        nest, stages = fusion.nest(device).launch(streaming=bool(self.streaming)), [s.stage for s in fusion.reductions]
+            return staged_rows(nest, fusion, self.threads, self.lanes, self.batch)
         if self.wrapped and is_inner(fusion):
             return self._whole_results_in_a_block(nest, fusion, stages)
         kept: list[Loop] = list(fusion.kept)

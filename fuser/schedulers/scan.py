@@ -19,12 +19,13 @@ from fuser.schedulers.common import (
     ceildiv,
     coarse,
     deal,
+    hinted,
     load_first,
     powers,
     widest_vector,
 )
 from fuser.schedulers.folding import WARP, Folding, is_inner
-from fuser.schedulers.params import one_of, require
+from fuser.schedulers.params import FLAG, one_of, require
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Scan(Folding):
                     continue
                 blocks, steps = params.kept_blocks(fusion), ceildiv(length, params.span(fusion))
                 if 8 * blocks >= device.processors or steps <= 64:
-                    yield params
+                    yield from (replace(params, streaming=streaming) for streaming in FLAG)
                 if blocks < device.processors:
                     sizes = {ceildiv(steps * blocks, n * device.processors) for n in (4, 16, 32)}
                     yield from (replace(params, steps=size) for size in sorted(sizes) if size < steps)
@@ -109,7 +110,8 @@ class Scan(Folding):
         return nest.unroll(batch).vectorize(lane), step
 
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
-        nest, (loop,), stage = fusion.nest(device), fusion.reduced, fusion.scans[0].stage
+        nest = fusion.nest(device).launch(streaming=hinted(fusion, self.streaming))
+        (loop,), stage = fusion.reduced, fusion.scans[0].stage
         nest = self.aligned(nest.merge(*fusion.kept) if fusion.kept else nest, fusion)
         row = nest.current(fusion.kept[0]) if fusion.kept else None
         if not self.steps:

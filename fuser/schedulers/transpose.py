@@ -16,15 +16,16 @@ from fuser.loops.nodes import Loop
 from fuser.schedulers.common import (
     WIDEST,
     arrays_read,
-    ceil_power,
     ceildiv,
     coarse,
     deal,
     deal_copy,
+    hinted,
     load_first,
+    misalignment,
     powers,
 )
-from fuser.schedulers.params import ENDLESS, FLAG, THREADS, VECTORS, Params, one_of, require
+from fuser.schedulers.params import ENDLESS, FLAG, HINTS, THREADS, VECTORS, Params, one_of, require
 
 _SECTOR, _LINE = 32, 128
 _MOST_TILES = 8
@@ -65,6 +66,14 @@ def _sides(fusion: Fusion) -> tuple[Access, Access]:
     return _turned(fusion)[0], next(access for access in fusion.accesses if access.written)
 
 
+def _even(length: int, tile: int) -> int:
+    """A size near `tile` that does not leave the last tile nearly empty."""
+    count = max(1, round(length / tile))
+    if count > 16:
+        return tile
+    return length if count == 1 else ceildiv(length, count * min(tile, WIDEST)) * min(tile, WIDEST)
+
+
 def _covering(order: Sequence[Loop], length: int) -> list[Loop]:
     """The fewest of the fastest loops that span `length` elements."""
     return next((list(order[:n]) for n in range(1, len(order)) if volume(order[:n]) >= length), list(order))
@@ -84,6 +93,10 @@ class Transpose(Params):
     order: int = one_of(FLAG)
     """Successive blocks follow 0: the output, or 1: the turned arrays."""
 
+    lines: int = one_of(range(3))
+    """A warp writes 0: one run of the output, 1: a line of each of several runs, 2: one run, from a sector's start."""
+    streaming: int = one_of(HINTS)
+
     @classmethod
     def accepts(cls, fusion: Fusion) -> bool:
         return not fusion.reduced and 0 < len(_turned(fusion)) <= _MOST_TILES
@@ -101,7 +114,7 @@ class Transpose(Params):
     @classmethod
     def space(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
         sides, seen = _sides(fusion), set()
-        for tile in itertools.starmap(cls, itertools.product(powers(16, 256), repeat=2)):
+        for tile in itertools.starmap(cls, itertools.product(powers(16, 512), repeat=2)):
             groups = tuple((tuple(loops), n) for loops, n in tile._tile(fusion))
             size = math.prod(n for _, n in groups)
             if groups in seen or size * sides[0].itemsize > 64 * 1024:
@@ -109,9 +122,18 @@ class Transpose(Params):
             seen.add(groups)
             ins, outs = ({1, (n := tile._aligned(fusion, access)), n // 2 or 1} for access in sides)
             ins.add(WIDEST // sides[0].itemsize)  # misaligned reads can still be wide
-            for threads, *vectors, order in itertools.product((64, 128, 256, 512), sorted(ins), sorted(outs), FLAG):
+            even = max(outs)
+            outs |= {2, WIDEST // sides[1].itemsize}
+            for threads, *vectors, order in itertools.product((128, 256, 512, 1024), sorted(ins), sorted(outs), FLAG):
                 if threads * max(vectors) <= max(size, 256) and size <= 32 * threads * min(vectors):
-                    yield replace(tile, threads=threads, vector_in=vectors[0], vector_out=vectors[1], order=order)
+                    params = replace(tile, threads=threads, vector_in=vectors[0], vector_out=vectors[1], order=order)
+                    styles = [0, 1] if vectors[1] > 1 else [0]
+                    for lines, streaming in itertools.product(
+                        styles if vectors[1] <= even else [], FLAG[: 1 + (vectors[0] > 1)]
+                    ):
+                        yield replace(params, lines=lines, streaming=streaming)
+                    if even * sides[1].itemsize < WIDEST:
+                        yield replace(params, lines=2)
 
     def _aligned(self, fusion: Fusion, access: Access) -> int:
         """The widest vector at which each of the tile's contiguous runs starts."""
@@ -133,7 +155,7 @@ class Transpose(Params):
         runs = _covering(orders[0], self.tile_in), _covering(orders[1], self.tile_out)
         if set(runs[0]).isdisjoint(runs[1]):
             return [
-                (run[::-1], min(n, volume(run))) for run, n in zip(runs, (self.tile_in, self.tile_out), strict=True)
+                (run[::-1], _even(volume(run), n)) for run, n in zip(runs, (self.tile_in, self.tile_out), strict=True)
             ]
         sizes = dict.fromkeys(fusion.loops, 1)
 
@@ -171,7 +193,7 @@ class Transpose(Params):
         return coarse(loop.extent.hi) if loop.extent.hi <= 64 else ENDLESS
 
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
-        nest, turned = fusion.nest(device), _turned(fusion)
+        nest, turned = fusion.nest(device).launch(streaming=hinted(fusion, self.streaming)), _turned(fusion)
         inner: dict[Loop, Loop] = {}
         merged: set[Loop] = set()
         for loops, size in self._tile(fusion):
@@ -193,15 +215,15 @@ class Transpose(Params):
             nest = deal_copy(
                 nest, [x for x in nest.loops_of(stage) if x.id not in nest.marks], self.threads, self.vector_in
             )
-        # A warp that writes whole lines of several rows reads the tile without bank conflicts.
-        line = _LINE // turned[0].itemsize if self.vector_out > 1 else 0
-        line = min(line, 8 * self.vector_out)
-        if line and len(outs) > 1 and outs[-1].extent.hi % line == 0:
+        line = min(_LINE // turned[0].itemsize, 8 * self.vector_out)
+        if self.lines == 1 and len(outs) > 1 and outs[-1].extent.hi % line == 0:
             nest, (lines, within) = deal(nest, outs[-1], line)
-            outs = (
-                [*outs[:-2], lines, outs[-2], within]
-                if ceil_power(outs[-2].extent.hi) == outs[-2].extent.hi
-                else [*outs[:-1], lines, within]
-            )
+            outs = [*outs[:-2], lines, outs[-2], within]
+        output = _sides(fusion)[1].buffer.array
+        if self.lines == 2 and output and outs:
+            sector = _SECTOR // output.dtype.itemsize
+            if (by := misalignment(nest, output, outs[-1], sector, _SECTOR)) is not None:
+                nest, (sectors, within) = deal(nest.shift(outs[-1], by), outs[-1], sector)
+                outs = [*outs[:-1], sectors, within]
         nest = deal_copy(nest, outs, self.threads, self.vector_out)
         return load_first(nest, arrays_read(fusion), None)

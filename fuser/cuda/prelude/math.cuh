@@ -65,9 +65,9 @@ template <class Word> DEVICE u32 philox(u64 key, u64 draw, u64 block, Word word)
   u32 a = block, b = block >> 32, c = draw, d = draw >> 32;
 #pragma unroll
   for (u32 step = 0; step < 10; step++) {
-    u64 p = u64(a) * 0xD2511F53u, q = u64(c) * 0xCD9E8D57u;
-    a = u32(q >> 32) ^ b ^ (u32(key) + step * 0x9E3779B9u), b = q;
-    c = u32(p >> 32) ^ d ^ (u32(key >> 32) + step * 0xBB67AE85u), d = p;
+    u32 p = __umulhi(a, 0xD2511F53u) ^ d ^ (u32(key >> 32) + step * 0xBB67AE85u);
+    d = a * 0xD2511F53u, a = __umulhi(c, 0xCD9E8D57u) ^ b ^ (u32(key) + step * 0x9E3779B9u);
+    b = c * 0xCD9E8D57u, c = p;
   }
   return word & 2 ? (word & 1 ? d : c) : (word & 1 ? b : a);
 }

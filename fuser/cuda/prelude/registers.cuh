@@ -46,6 +46,27 @@ template <class T, class Move> DEVICE T by_words(T value, Move move) {
 }
 template <class T> DEVICE T shuffle(T value, int lane) { return by_words(value, [=](u32 w) { return shuffle_word(w, lane); }); }
 template <class T> DEVICE T shuffle_xor(T value, int mask) { return by_words(value, [=](u32 w) { return shuffle_word_xor(w, mask); }); }
+
+// Of all 32 lanes.
+template <class = void> DEVICE i32 warp_maximum(i32 value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(~0u, value);
+#else
+  for (int mask = 16; mask; mask /= 2) {
+    i32 other = shuffle_xor(value, mask);
+    value = other > value ? other : value;
+  }
+  return value;
+#endif
+}
+template <class = void> DEVICE float warp_maximum(float value) {  // as integers in the same order, with NaN on top
+  i32 bits = value != value ? 0x7fffffff : bit_cast<i32>(value);
+  bits = warp_maximum(bits ^ (bits >> 31 & 0x7fffffff));
+  return bit_cast<float>(bits ^ (bits >> 31 & 0x7fffffff));
+}
+template <class = void> DEVICE i32 warp_minimum(i32 value) { return ~warp_maximum(~value); }
+template <class = void> DEVICE float warp_minimum(float value) { return -warp_maximum(-value); }
+
 template <class T> DEVICE void send(T* slots, int at, int rank, T value) { *peer(slots + at, rank) = value; }
 
 // W words between registers and aligned memory.
@@ -54,20 +75,7 @@ template <int W, class T, int N, class I> DEVICE void load_words_once(Packed<T, 
 template <int W, class T, int N, class I> DEVICE void store_words(T* to, I i, const Packed<T, N>& from, int at) { *wide<W>(to + i) = from.template words<W>(at); }
 template <int W, class T, int N, class I> DEVICE void store_words_once(T* to, I i, const Packed<T, N>& from, int at) { write_once(wide<W>(to + i), from.template words<W>(at)); }
 template <int W, class T, class I> DEVICE void fetch_words(T* to, int at, const T* from, I i) { fetch(wide<W>(to + at), wide<W>(from + i)); }
-
-// The same, where an end of the array may cut through the words. Elements outside [first, stop) read as zero.
-template <int W, class T, int N, class I, class F, class S> DEVICE void load_inside(Packed<T, N>& to, int at, const T* from, I i, F first, S stop) {
-  constexpr int COUNT = 4 * W / sizeof(T);
-  if (i >= first && i <= stop - COUNT) return to.put(at, *wide<W>(from + i));
-  Packed<T, COUNT + 1> part;
-#pragma unroll 1
-  for (int n = 0; n < COUNT; n++) {  // Each element enters at the far end, so that no register has a run-time index.
-    part.set(COUNT, i >= first - n && i < stop - n ? from[i + n] : T{});
-#pragma unroll
-    for (int w = 0; w < W; w++) part.word[w] = sizeof(T) < 4 ? funnel(part.word[w], part.word[w + 1], 8 * sizeof(T) % 32) : part.word[w + sizeof(T) / 4];
-  }
-  to.put(at, part.template words<W>(0));
-}
+template <int W, class T, class I> DEVICE void fetch_words_once(T* to, int at, const T* from, I i) { fetch_once(wide<W>(to + at), wide<W>(from + i)); }
 
 // to[at + n] = from[shift + n] for n < COUNT, where shift < LIMIT need not be a constant.
 template <int COUNT, int LIMIT, class T, int N, int M> DEVICE void realign(Packed<T, N>& to, int at, Packed<T, M> from, int shift) {
