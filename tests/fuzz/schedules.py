@@ -1,0 +1,65 @@
+"""Draws legal parameters for each kernel that the planner asks about."""
+
+from dataclasses import fields, replace
+from random import Random
+
+from fuser.schedulers import candidates, default
+
+_STRATEGIES = ("mapping", "hold", "staged", "wrapped", "ahead", "early", "order", "streaming")
+_SWITCHES = ("cluster", "split", "batch")
+
+
+def strategies(params):
+    """Labels to count by."""
+    values = params.values()
+    labels = [f"{name}={values[name]}" for name in _STRATEGIES if values.get(name)]
+    labels += [name for name in _SWITCHES if values.get(name, 1) > 1] + ["pieces"] * bool(values.get("steps"))
+    return [params.scheduler, *(f"{params.scheduler} {label}" for label in labels)]
+
+
+def _mutated(random, params, fusion, device):
+    """Any record that `legal` accepts, a few steps from `params`."""
+    for _ in range(random.choice((3, 8, 20))):
+        changes = {}
+        for parameter in random.sample(fields(params), random.choice((1, 1, 2, 3))):
+            allowed = parameter.metadata["allowed"]
+            changes[parameter.name] = random.choice(allowed[: random.choice((2, 4, 8, 8, 16, 40))])
+        threads = changes.get("threads", params.threads)
+        if hasattr(params, "lanes") and ("lanes" in changes or not fusion.kept) and random.random() < 0.5:
+            changes["lanes"] = threads // (random.choice((1, 2, 4, 32)) if fusion.kept else 1)
+        changed = replace(params, **changes)
+        options = [changed, *(replace(changed, unroll=n) for n in (1, 2, 3, 4, 6, 8, 16) if hasattr(params, "unroll"))]
+        params = next((option for option in options if option.legal(fusion, device)), params)
+    return params
+
+
+class Chooser:
+    """Stands in for `fuser.heuristics.choose`. A kernel keeps its parameters from call to call while they are legal,
+    as pinned ones would, so that calls share kernels."""
+
+    def __init__(self, schedules, description):
+        self.chosen = []
+        self._given = iter(schedules) if isinstance(schedules, tuple) else iter(())
+        self._random = Random(0 if isinstance(schedules, tuple) else schedules)
+        self._way = self._random.choice(("default", "candidate", "any", "any"))
+        self._description, self._earlier = description, {}
+
+    def __call__(self, fusion, device):
+        rule = default(fusion, self._description)
+        assert rule.legal(fusion, self._description), f"the default {rule!r} is illegal"
+        params = next(self._given, None) or self._draw(fusion, rule)
+        if type(params) is not type(rule) or not params.legal(fusion, device):
+            params = default(fusion, device)
+        self.chosen.append(params)
+        self._earlier[fusion.name] = params
+        return params, "rule"
+
+    def _draw(self, fusion, rule):
+        earlier, device = self._earlier.get(fusion.name), self._description
+        if self._way == "default":
+            return rule
+        if type(earlier) is type(rule) and earlier.legal(fusion, device):
+            return earlier
+        if self._way == "candidate":
+            return self._random.choice(candidates(fusion, device))
+        return _mutated(self._random, rule, fusion, device)
