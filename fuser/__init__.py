@@ -2,7 +2,9 @@
 
 from fuser import random
 from fuser.errors import CompileError, DeviceError, FuserError, LimitError, ScheduleError, TraceError
+from fuser.hand.formulas import compute
 from fuser.jit import Call, Jitted, jit
+from fuser.loops.nest import LoopNest
 from fuser.trace.extras import pad, stage
 
 __all__ = [
@@ -12,8 +14,10 @@ __all__ = [
     "FuserError",
     "Jitted",
     "LimitError",
+    "LoopNest",
     "ScheduleError",
     "TraceError",
+    "compute",
     "jit",
     "pad",
     "random",

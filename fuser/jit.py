@@ -11,8 +11,11 @@ from types import MethodType
 from typing import Any, overload
 
 from fuser import limits, planner, runtime
+from fuser.device import Device
 from fuser.errors import ScheduleError
+from fuser.graph.nodes import Program
 from fuser.heuristics import table
+from fuser.loops.nest import LoopNest
 from fuser.plan import Plan
 from fuser.runtime.base import Run
 from fuser.schedulers import Params
@@ -97,6 +100,18 @@ class Jitted:
         """The kernels of this call, their parameters and where those came from, and their CUDA source."""
         return planner.explain(self._find(args, kwargs)[0].plan)
 
+    def loops(self, /, *args: Any, **kwargs: Any) -> LoopNest:
+        """This call as serial loops, to be scheduled by hand: a nest for each named stage, reduction and output."""
+        from fuser.hand import running
+
+        return running.loops(self, args, kwargs)
+
+    def schedules(self, /, *args: Any, **kwargs: Any) -> list[LoopNest]:
+        """What the built-in schedulers make of this call, one nest for each kernel, to be changed by hand."""
+        from fuser.hand import running
+
+        return running.schedules(self, args, kwargs)
+
     def with_params(self, params: Params | None = None, /, *, kernel: int | None = None, **fields: int) -> Jitted:
         """The function with a whole record, or some fields, pinned for one kernel or for all.
 
@@ -128,10 +143,13 @@ class Jitted:
         traced, every = trace(self.function, args, kwargs, arrays)
         layouts, generation = tuple(map(runtime.describe, every)), table.generation
         backend = runtime.backend(self.device, layouts)
-        plan = planner.make_plan(traced.program, backend.device, self.pinned)
+        plan = self._plan(traced.program, backend.device)
         compiled = Compiled(traced, plan, backend, layouts, generation)
         self._keep(key, compiled)
         return compiled, every, numbers
+
+    def _plan(self, program: Program, device: Device) -> Plan:
+        return planner.make_plan(program, device, self.pinned)
 
     def _keep(self, key: Hashable, compiled: Compiled) -> None:
         if reason := compiled.traced.unguarded:

@@ -17,7 +17,7 @@ from fuser.ir.rewrite import load_replacer, rewriter, substituter
 from fuser.loops.fusion import Fusion
 from fuser.loops.nodes import Array, Buffer, Loop, Reduce, Scan, Statement, Store
 
-_NOUNS = {"add": "sum", "multiply": "product", "maximum": "max", "minimum": "min"}
+NOUNS = {"add": "sum", "multiply": "product", "maximum": "max", "minimum": "min"}
 
 
 class Views:
@@ -134,7 +134,7 @@ def fuse(
         stage, loops, formulas = member.stage, among(member.axes), tuple(map(rewrite, member.values))
         if stage.reducer:
             kept = loops if stage.running else among(member.axes - member.over)
-            shape, noun = tuple(loop.extent for loop in kept), _NOUNS.get(stage.reducer.name, stage.reducer.name)
+            shape, noun = tuple(loop.extent for loop in kept), NOUNS.get(stage.reducer.name, stage.reducer.name)
             targets = tuple(Buffer(views.name(t.name or noun), t.dtype, shape) for t in stage.tensors)
             common = targets[-1].name, loops, targets, kept, formulas
             scan = Scan(*common, reducer=stage.reducer, along=among(member.over)) if stage.running else None

@@ -2,18 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, Protocol
 
 from fuser.device import Device
 from fuser.errors import ScheduleError
 from fuser.ir.expr import Var
-from fuser.loops import reshaping, staging
-from fuser.loops.nodes import Array, Binding, Level, Loop, Mark, Statement
+from fuser.loops import attaching, bounds, cutting, inlining, marking, reshaping, staging, text
+from fuser.loops.nodes import Array, Binding, Level, Loop, Mark, Names, Statement
+
+P = ParamSpec("P")
 
 
-@dataclass(frozen=True, eq=False)
+class Origin(Protocol):
+    """The call that a nest in a user's hands stands for."""
+
+    @property
+    def returned(self) -> frozenset[str]:
+        """The stages whose values are the function's outputs."""
+
+    def check(self, nest: LoopNest) -> None: ...
+    def cuda(self, nest: LoopNest) -> str: ...
+    def passes(self, nest: LoopNest) -> dict[str, str]: ...
+    def compile(self, nest: LoopNest) -> Any: ...
+
+
+def _operation(rewrite: Callable[Concatenate[LoopNest, P], LoopNest]) -> Callable[Concatenate[LoopNest, P], LoopNest]:
+    """A user's nest is checked after each operation. A scheduler's is checked once, when it is lowered."""
+
+    @wraps(rewrite)
+    def checked(nest: LoopNest, /, *args: P.args, **kwargs: P.kwargs) -> LoopNest:
+        result = rewrite(nest, *args, **kwargs)
+        if result.origin:
+            result.origin.check(result)
+        return result
+
+    return checked
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class LoopNest:
     name: str
     statements: tuple[Statement, ...]
@@ -28,25 +57,57 @@ class LoopNest:
     cooperative: bool = False
     """All blocks run at once, and meet at a barrier where a second launch would otherwise start."""
     streaming: frozenset[str] = frozenset()
-    """The arrays whose lines are hinted to leave the caches first."""
+    """The arrays that are read once: their lines are hinted to leave the caches first."""
+    successors: Mapping[int, int] = field(default_factory=dict)
+    """For the id of a loop that is gone, the id of the one that took its place."""
+    origin: Origin | None = None
 
-    split = reshaping.split
-    shift = reshaping.shift
-    reverse = reshaping.reverse
-    merge = reshaping.merge
-    reorder = reshaping.reorder
-    bind = reshaping.bind
-    unroll = reshaping.unroll
-    vectorize = reshaping.vectorize
-    detach = reshaping.detach
-    cache = staging.cache
-    cache_write = staging.cache_write
-    rfactor = staging.rfactor
-    scan_in_pieces = staging.scan_in_pieces
+    compute_at = _operation(attaching.compute_at)
+    compute_inline = _operation(inlining.compute_inline)
+    split_with_mask = _operation(reshaping.split_with_mask)
+    split_with_tail = _operation(cutting.split_with_tail)
+    cut = _operation(cutting.cut)
+    merge = _operation(reshaping.merge)
+    reorder = _operation(reshaping.reorder)
+    reorder_axis = _operation(reshaping.reorder_axis)
+    normalize = _operation(reshaping.normalize)
+    shift = _operation(reshaping.shift)
+    reverse = _operation(reshaping.reverse)
+    share = _operation(reshaping.share)
+    detach = _operation(reshaping.detach)
+    bind = _operation(marking.bind)
+    unroll = _operation(marking.unroll)
+    vectorize = _operation(marking.vectorize)
+    launch = _operation(marking.launch)
+    cache = _operation(staging.cache)
+    cache_write = _operation(staging.cache_write)
+    rfactor = _operation(staging.rfactor)
+    scan_in_pieces = _operation(staging.scan_in_pieces)
+    bounds = bounds.bounds
 
-    def launch(self, *, resident: int = 1, cooperative: bool = False, streaming: Iterable[str] = ()) -> LoopNest:
-        """Sets the launch options described above."""
-        return replace(self, resident=resident, cooperative=cooperative, streaming=frozenset(streaming))
+    def __repr__(self) -> str:
+        return text.nest_text(self)
+
+    def _repr_html_(self) -> str:
+        return text.highlighted(repr(self))
+
+    @property
+    def _origin(self) -> Origin:
+        if not self.origin:
+            raise ScheduleError("this nest stands for no call; get one from a jitted function's `loops` or `schedules`")
+        return self.origin
+
+    def cuda(self) -> str:
+        """The source of its kernels."""
+        return self._origin.cuda(self)
+
+    def passes(self) -> dict[str, str]:
+        """What each pass of lowering leaves, as text, in order."""
+        return self._origin.passes(self)
+
+    def compile(self) -> Any:
+        """The jitted function with this schedule. It takes arguments laid out as those that the nest was made for."""
+        return self._origin.compile(self)
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -57,6 +118,9 @@ class LoopNest:
             if statement.stage == stage:
                 return statement
         raise ScheduleError(f"there is no stage {stage!r}; the stages are {', '.join(self.stages)}")
+
+    def named(self, stages: str | Iterable[str]) -> list[Statement]:
+        return [self.statement(stage) for stage in dict.fromkeys([stages] if isinstance(stages, str) else stages)]
 
     def loops_of(self, stage: str) -> tuple[Loop, ...]:
         """Outermost first."""
@@ -74,18 +138,27 @@ class LoopNest:
 
     def current(self, loop: Loop) -> Loop:
         """The loop that a handle stands for now."""
-        if not isinstance(loop, Loop) or loop.id not in self._loops:
+        found = loop.id if isinstance(loop, Loop) else -1
+        while found not in self._loops and found in self.successors:
+            found = self.successors[found]
+        if found not in self._loops:
             raise ScheduleError(f"{loop!r} is no loop of this nest; `loops_of` gives the current ones")
-        return self._loops[loop.id]
+        return self._loops[found]
+
+    def several(self, loops: Loop | Sequence[Loop]) -> list[Loop]:
+        """The same for one handle or a sequence of them."""
+        return [self.current(loop) for loop in (loops if isinstance(loops, list | tuple) else [loops])]  # type: ignore[list-item]
 
     def statements_in(self, *loops: Loop) -> list[Statement]:
         return [statement for statement in self.statements if any(loop in statement.loops for loop in loops)]
 
+    def namer(self) -> Callable[[str], str]:
+        """Gives names that no stage or buffer has, and none twice."""
+        buffers = (*self.arrays, *(target for statement in self.statements for target in statement.targets))
+        return Names({*self.stages, *(buffer.name for buffer in buffers)})
+
     def unused_name(self, name: str) -> str:
-        taken = {*self.stages, *(target.name for statement in self.statements for target in statement.targets)}
-        return next(
-            choice for n in range(1, len(taken) + 2) if (choice := f"{name}_{n}" if n > 1 else name) not in taken
-        )
+        return self.namer()(name)
 
     def binding(self, loop: Loop) -> Binding | None:
         mark = self.marks.get(loop.id)

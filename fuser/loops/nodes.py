@@ -1,8 +1,9 @@
 """What a nest is made of.
 
-A nest is a list of statements, each with its own list of loops. A statement defines every element of its
-target once, so it means the same in any loop order. Neighbours that name the same loops share them as far as
-their dependences allow (`dependence.depths`), so no rewrite has to keep a tree of loops right.
+A nest is a list of statements, each with its own list of loops. Every element of a buffer is defined once, by one
+statement or, after a cut, by one of several, so a statement means the same in any loop order. Neighbours that name
+the same loops share them as far as their dependences allow (`dependence.depths`), so no rewrite has to keep a tree
+of loops right.
 """
 
 from __future__ import annotations
@@ -11,8 +12,9 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+from fuser.errors import ScheduleError
 from fuser.ir import index
 from fuser.ir.dtypes import DType
 from fuser.ir.expr import Expr, Load, Var, loads
@@ -25,13 +27,28 @@ Level = Literal["thread", "cluster", "block"]
 _ids = itertools.count()
 
 
+class Names:
+    """Called with a name, it gives one that is not taken, numbered from 2 if need be, and takes that."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+
+    def __call__(self, wish: str) -> str:
+        choices = (f"{wish}_{n}" if n > 1 else wish for n in itertools.count(1))
+        self._taken.add(name := next(choice for choice in choices if choice not in self._taken))
+        return name
+
+
 class Loop(Var):
-    """A loop's variable, and its handle: rewrites find a loop by `id`, which outlives changes of extent."""
+    """A loop's variable, and its handle: rewrites find a loop by `id`, which outlives changes of extent.
 
-    __slots__ = ("extent", "id")
+    In expressions it counts from 0. People see it count from `start`.
+    """
 
-    def __init__(self, name: str, extent: Expr | int, id: int | None = None) -> None:
-        self.extent = index.wrap(extent)
+    __slots__ = ("extent", "id", "start")
+
+    def __init__(self, name: str, extent: Expr | int, id: int | None = None, start: int = 0) -> None:
+        self.extent, self.start = index.wrap(extent), start
         self.id = next(_ids) if id is None else id
         super().__init__(name, hi=self.extent.hi - 1)
 
@@ -39,6 +56,10 @@ class Loop(Var):
     def live(self) -> bool:
         """A loop of one iteration is no loop: its variable folds to 0."""
         return self.hi > 0
+
+    @property
+    def iterations(self) -> range:
+        return range(self.start, self.start + self.extent.hi)
 
 
 @dataclass(frozen=True)
@@ -87,6 +108,14 @@ class Buffer:
 
 
 @dataclass(frozen=True, eq=False)
+class Let:
+    """A part of a statement's values that is computed once, inside only the loops that it depends on."""
+
+    name: str
+    value: Expr
+
+
+@dataclass(frozen=True, eq=False)
 class Statement:
     stage: str
     loops: tuple[Loop, ...]
@@ -98,6 +127,7 @@ class Statement:
     """It acts only where all of these hold. No `if` encloses it, so every thread reaches every barrier."""
     apart: int | None = None
     """The id of a loop that, with all inside it, is not shared with other statements."""
+    lets: tuple[Let, ...] = ()
 
     @cached_property
     def reads(self) -> list[Load]:
@@ -121,13 +151,25 @@ class Statement:
     def rewritten(self, rewrite: Rewrite, *bounds: Expr) -> Self:
         mask = dict.fromkeys((*map(rewrite, self.mask), *bounds))
         mask.pop(index.truth(True), None)
-        indices, values = tuple(map(rewrite, self.indices)), tuple(map(rewrite, self.values))
-        return replace(self, indices=indices, values=values, mask=tuple(mask))
+        return self.revalued(rewrite, indices=tuple(map(rewrite, self.indices)), mask=tuple(mask))
+
+    def revalued(self, rewrite: Rewrite, **changes: Any) -> Self:
+        """With the rewrite applied to its values alone."""
+        lets = tuple(Let(let.name, rewrite(let.value)) for let in self.lets)
+        return replace(self, values=tuple(map(rewrite, self.values)), lets=lets, **changes)
 
 
 @dataclass(frozen=True, eq=False)
 class Store(Statement):
     """targets[0][indices] = values[0]"""
+
+    def __post_init__(self) -> None:
+        check_store(self.targets[0].name, self.targets[0].dtype, self.values[0].dtype)
+
+
+def check_store(name: str, holds: DType, given: DType) -> None:
+    if given != holds:
+        raise ScheduleError(f"{name} holds {holds.name}, so it cannot store {given.name}; convert the value by astype")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

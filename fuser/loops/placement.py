@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from fuser.errors import ScheduleError
 from fuser.ir import index
 from fuser.ir.expr import Expr, Load, Var
-from fuser.loops.dependence import depths, downstream, pinned, scope
+from fuser.loops.bounds import covering
+from fuser.loops.dependence import depths, downstream, scope, settled, writers
 from fuser.loops.nodes import Buffer, Level, Loop, Memory, Statement
 
 if TYPE_CHECKING:
@@ -43,8 +45,7 @@ class Home:
     """The serial loops around its writer and all its readers."""
     reach: Level | None
     """The widest group within which it passes between threads: a `thread`'s block, or any `block`."""
-    span: range
-    """The statements from its writer to its last reader."""
+    life: Life
 
 
 @dataclass(frozen=True)
@@ -54,76 +55,116 @@ class Placement:
     launches: list[range]
 
 
-def _window(writer: Statement, buffer: Buffer, reads: Sequence[Load], fixed: set[Loop]) -> Window:
-    """What remains of a buffer while the loops `fixed` stand still."""
-    if all(read.args == writer.indices for read in reads):
-        loops = [loop for loop in writer.kept if loop not in fixed]
-        return Window(tuple(loop.extent for loop in loops), lambda _: loops)
+@dataclass(frozen=True)
+class Life:
+    """A buffer's writers and reads, and the positions of the statements from the first to the last of them."""
 
-    def still(atom: Expr) -> bool:
-        return any(type(v) is Loop for v in atom.free) and all(type(v) is not Loop or v in fixed for v in atom.free)
+    buffer: Buffer
+    writers: list[Statement]
+    reads: list[tuple[Statement, Load]]
+    span: range
+    first_read: int
 
-    origins, shape = [], []
-    for n, size in enumerate(buffer.shape):
-        uses = [writer.indices[n], *(read.args[n] for read in reads)]
-        bases = {index.linear((atom, k) for atom, k in index.terms(use)[0].items() if still(atom)) for use in uses}
-        base = bases.pop()
-        if bases or base is index.const(0):
-            origins.append(index.const(0))
-            shape.append(size)
-        else:
-            low, high = min((use - base).lo for use in uses), max((use - base).hi for use in uses)
-            origins.append(base + low)
-            shape.append(index.const(high - low + 1))
-    return Window(tuple(shape), lambda at: [i - origin for i, origin in zip(at, origins, strict=True)])
+    @cached_property
+    def settled(self) -> list[frozenset[Var]]:
+        return [settled(writer, self.reads) for writer in self.writers]
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether each element is read only in the iteration that writes it."""
+        (writer, *others), same = self.writers, self.settled[0]
+        return not others and same >= set(writer.kept) and all(r.args == writer.indices for _, r in self.reads)
+
+    def depth(self, nest: LoopNest, shared: Sequence[int]) -> int:
+        """The serial loops around all of it, given the `depths`."""
+        return min([*(scope(nest, writer) for writer in self.writers), *shared[self.span.start + 1 : self.span.stop]])
+
+    def whole(self) -> Window:
+        return Window(self.buffer.shape, lambda at: at)
+
+    def window(self, fixed: Collection[Loop]) -> Window:
+        """What remains of the buffer while the loops `fixed` stand still."""
+        if self.exact:
+            loops = [loop for loop in self.writers[0].kept if loop not in fixed]
+            return Window(tuple(loop.extent for loop in loops), lambda _: loops)
+        places = [*(writer.indices for writer in self.writers), *(read.args for _, read in self.reads)]
+        origins, shape = [], []
+        for indices, size in zip(zip(*places, strict=True), self.buffer.shape, strict=True):
+            origin, extent = covering(indices, fixed)
+            moves = origin.lo != origin.hi
+            origins.append(origin if moves else index.const(0))
+            shape.append(index.const(extent) if moves else size)
+        return Window(tuple(shape), lambda at: [i - origin for i, origin in zip(at, origins, strict=True)])
 
 
-def _home(nest: LoopNest, shared: list[int], at: int, buffer: Buffer, uses: list[tuple[int, Load]]) -> Home:
-    writer, reads = nest.statements[at], [read for _, read in uses]
-    span = range(at, max((position for position, _ in uses), default=at) + 1)
-    depth = min([scope(nest, writer), *shared[at + 1 : span.stop]])
-    settled: frozenset[Var] = frozenset(writer.kept).intersection(*(pinned(writer.indices, r.args) for r in reads))
+def lives(nest: LoopNest) -> dict[Buffer, Life]:
+    position = {statement: n for n, statement in enumerate(nest.statements)}
+    reads: dict[Buffer, list[tuple[Statement, Load]]] = {}
+    for statement in nest.statements:
+        for read in statement.reads:
+            reads.setdefault(read.source, []).append((statement, read))
+    found = {}
+    for buffer, made in writers(nest.statements).items():
+        users = [position[reader] for reader, _ in reads.get(buffer, ())]
+        span = range(position[made[0]], max([position[made[-1]], *users]) + 1)
+        found[buffer] = Life(buffer, made, reads.get(buffer, []), span, min(users, default=0))
+    return found
+
+
+def _bound(nest: LoopNest, writer: Statement, *levels: Level) -> set[Loop]:
+    return {loop for loop in nest.bound(writer, *levels) if loop in writer.kept}
+
+
+def _reach(nest: LoopNest, life: Life) -> Level | None:
+    found: Level | None = None
+    for writer, same in zip(life.writers, life.settled, strict=True):
+        blocks = _bound(nest, writer, "block", "cluster")
+        # A writer that lacks a reader's blocks would run again in each of them.
+        repeated = any(not set(nest.bound(reader, "block")) <= set(writer.loops) for reader, _ in life.reads)
+        if not same >= blocks or (repeated and not life.buffer.memory and not nest.cooperative and not blocks):
+            return "block"
+        found = found if same >= _bound(nest, writer, "thread") else "thread"
+    return found
+
+
+def _home(nest: LoopNest, shared: list[int], life: Life) -> Home:
+    buffer, depth, reach = life.buffer, life.depth(nest, shared), _reach(nest, life)
     blocks, threads = (
-        [loop for loop in nest.bound(writer, *levels) if loop in writer.kept]
+        set.intersection(*(_bound(nest, writer, *levels) for writer in life.writers))
         for levels in (("block", "cluster"), ("thread",))
     )
-    readers = {nest.statements[position] for position, _ in uses}
-    # A writer that lacks a reader's blocks would run again in each of them.
-    repeated = any(not set(nest.bound(reader, "block")) <= set(writer.loops) for reader in readers)
-    far = not settled.issuperset(blocks) or (repeated and not buffer.memory and not nest.cooperative and not blocks)
-    reach: Level | None = "block" if far else None if settled.issuperset(threads) else "thread"
-    around = {*nest.serial(writer)[:depth], *blocks}
+    around = {*nest.serial(life.writers[0])[:depth], *blocks}
 
     def whole() -> Home:
-        later = downstream(nest.statements, [writer])
-        others = any(not set(nest.bound(s, "block", "cluster")) <= set(blocks) for s in later[1:])
-        return Home("global", Window(buffer.shape, lambda at: at), depth, "block" if others else reach, span)
+        later = (s for s in downstream(nest.statements, life.writers) if s not in life.writers)
+        others = any(not set(nest.bound(s, "block", "cluster")) <= blocks for s in later)
+        return Home("global", life.whole(), depth, "block" if others else reach, life)
 
-    if buffer.array or buffer.memory == "global" or (far and not buffer.memory):
+    if buffer.array or buffer.memory == "global" or (reach == "block" and not buffer.memory):
         return whole()
-    if far or (reach and buffer.memory == "register"):
-        others, wider = ("blocks", "global") if far else ("threads", "shared")
+    if reach == "block" or (reach and buffer.memory == "register"):
+        others, wider = ("blocks", "global") if reach == "block" else ("threads", "shared")
         raise ScheduleError(f"{buffer.name} is read by other {others} than write it; keep it in {wider} memory")
     if not reach and buffer.memory != "shared":
-        window = _window(writer, buffer, reads, around.union(threads))
+        window = life.window(around | threads)
         if buffer.memory or window.size <= _MOST_REGISTERS:
-            return Home("register", window, depth, reach, span)
-    window = _window(writer, buffer, reads, around)
+            return Home("register", window, depth, reach, life)
+    window = life.window(around)
     if buffer.memory or window.size * buffer.dtype.itemsize <= _MOST_SHARED:
-        return Home("shared", window, depth, reach, span)
+        return Home("shared", window, depth, reach, life)
     return whole()
 
 
-def _cuts(nest: LoopNest, homes: dict[Buffer, Home], uses: dict[Buffer, list[tuple[int, Load]]]) -> list[int]:
+def _cuts(nest: LoopNest, homes: dict[Buffer, Home]) -> list[int]:
     """A launch ends where no loop and nothing on chip carries over, and wherever blocks need each other's results."""
     if nest.cooperative:
         return []
-    held = {n: buffer for buffer, home in homes.items() if home.memory != "global" for n in home.span[1:]}
+    held = {n: buffer for buffer, home in homes.items() if home.memory != "global" for n in home.life.span[1:]}
     last = {loop: n for n, statement in enumerate(nest.statements) for loop in statement.loops}
     reach = list(itertools.accumulate((max(map(last.__getitem__, s.loops), default=0) for s in nest.statements), max))
     cuts = {n for n in range(1, len(nest.statements)) if n not in held and reach[n - 1] < n}
     for buffer, home in homes.items():
-        between = range(home.span.start + 1, min((n for n, _ in uses.get(buffer, ())), default=0) + 1)
+        between = range(nest.statements.index(home.life.writers[-1]) + 1, home.life.first_read + 1)
         if home.reach == "block" and between and cuts.isdisjoint(between):
             free = [n for n in between if n not in held]
             if not free:
@@ -137,15 +178,7 @@ def _cuts(nest: LoopNest, homes: dict[Buffer, Home], uses: dict[Buffer, list[tup
 
 def place(nest: LoopNest) -> Placement:
     shared = depths(nest)
-    uses: dict[Buffer, list[tuple[int, Load]]] = {}
-    for position, statement in enumerate(nest.statements):
-        for read in statement.reads:
-            uses.setdefault(read.source, []).append((position, read))
-    homes = {
-        target: _home(nest, shared, position, target, uses.get(target, []))
-        for position, statement in enumerate(nest.statements)
-        for target in statement.targets
-    }
-    cuts = _cuts(nest, homes, uses)
+    homes = {buffer: _home(nest, shared, life) for buffer, life in lives(nest).items()}
+    cuts = _cuts(nest, homes)
     launches = [range(a, b) for a, b in itertools.pairwise([0, *cuts, len(nest.statements)])]
     return Placement(homes, [0 if n in cuts else depth for n, depth in enumerate(shared)], launches)

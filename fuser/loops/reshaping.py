@@ -5,22 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from numbers import Integral
+from typing import TYPE_CHECKING
 
 from fuser.errors import ScheduleError
 from fuser.ir import index
-from fuser.ir.expr import Expr
+from fuser.ir.dtypes import INDEX
+from fuser.ir.expr import Expr, loads
 from fuser.ir.rewrite import substituter
-from fuser.loops.nodes import Binding, Level, Loop, Mark, Scan, Statement
+from fuser.loops.marking import check_marks, marked
+from fuser.loops.nodes import Loop, Scan, Statement
 
 if TYPE_CHECKING:
     from fuser.loops.nest import LoopNest
-
-_CUDA_NAMES = {
-    f"{name}.{letter}": Binding(cast(Level, level), rank)
-    for name, level in (("threadIdx", "thread"), ("clusterIdx", "cluster"), ("blockIdx", "block"))
-    for rank, letter in enumerate("xyz")
-}
 
 
 def exchange_loops(
@@ -48,14 +45,19 @@ def exchange_loops(
     return replace(nest, statements=tuple(map(changed, nest.statements)))
 
 
-def split(nest: LoopNest, loop: Loop, *factors: int) -> LoopNest:
+def check_factors(loop: Loop, factors: Sequence[int]) -> list[int]:
+    if not factors or any(isinstance(f, bool) or not isinstance(f, Integral) or f < 1 for f in factors):
+        raise ScheduleError(f"{loop.name} can be split by positive integers, not by {', '.join(map(repr, factors))}")
+    return [int(factor) for factor in factors]
+
+
+def split_with_mask(nest: LoopNest, loop: Loop, *factors: int) -> LoopNest:
     """for i < n  →  for i < ⌈n / (a·b)⌉: for j < a: for k < b: if (i·a + j)·b + k < n
 
     The handle and any binding stay with the outermost part.
     """
     old = nest.current(loop)
-    if not factors or any(type(factor) is not int or factor < 1 for factor in factors):
-        raise ScheduleError(f"{old.name} can be split by positive integers, not by {factors}")
+    factors = tuple(factor if old.live else 1 for factor in check_factors(old, factors))
     if nest.marks.get(old.id) == "vectorize":
         raise ScheduleError(f"{old.name} is vectorized; split it first, then vectorize the inner part")
     outer = Loop(old.name, index.ceildiv(old.extent, math.prod(factors)), old.id)
@@ -65,26 +67,36 @@ def split(nest: LoopNest, loop: Loop, *factors: int) -> LoopNest:
     return exchange_loops(nest, {old: parts}, {old: value}, () if exact else (value < old.extent,))
 
 
-def shift(nest: LoopNest, loop: Loop, by: Expr) -> LoopNest:
+def check_offset(nest: LoopNest, loop: Loop, given: Expr | int, what: str) -> Expr:
+    """A number of iterations of the loop: an integer, or an index that is made of other loops."""
+    if not isinstance(given, Integral) and not (isinstance(given, Expr) and given.dtype is INDEX and not loads(given)):
+        raise ScheduleError(f"{what} of {loop.name} is an integer, or arithmetic on other loops, not {given!r}")
+    by = index.wrap(given)
+    by = substituter({var: nest.current(var) + 0 for var in by.free if type(var) is Loop})(by)
+    needed = {var for var in by.free if type(var) is Loop}
+    for statement in nest.statements_in(loop):
+        if by.lo < 0 or loop in needed or not needed <= set(statement.loops):
+            raise ScheduleError(
+                f"{what} of {loop.name} is at least 0, and depends only on other loops of {statement.stage}"
+            )
+        if loop in statement.kept and not needed <= set(statement.kept):
+            raise ScheduleError(f"{statement.stage} keeps {loop.name}, so {what} cannot depend on a loop it reduces")
+        if isinstance(statement, Scan) and not needed.isdisjoint(statement.along):
+            raise ScheduleError(f"{what} of {loop.name} cannot depend on the loops that {statement.stage} scans")
+    return by
+
+
+def shift(nest: LoopNest, loop: Loop, by: Expr | int) -> LoopNest:
     """for i < n  →  for i < n + max(by): if 0 ≤ i − by < n
 
     With `by` a row's misalignment, a later split gives aligned vectors, partial only at the row's ends.
     """
     old = nest.current(loop)
-    needed = {var for var in by.free if type(var) is Loop}
-    for statement in nest.statements_in(old):
-        if by.lo < 0 or old in needed or not needed <= set(statement.loops):
-            raise ScheduleError(
-                f"a shift of {old.name} is at least 0, and depends only on other loops of {statement.stage}"
-            )
-        if old in statement.kept and not needed <= set(statement.kept):
-            raise ScheduleError(
-                f"{statement.stage} keeps {old.name}, so its shift cannot depend on a loop that it reduces"
-            )
-        if isinstance(statement, Scan) and old not in statement.along and not needed.isdisjoint(statement.along):
-            raise ScheduleError(f"a shift of {old.name} cannot depend on the loops that {statement.stage} scans")
-    new = Loop(old.name, old.extent + by.hi, old.id)
-    return exchange_loops(nest, {old: (new,)}, {old: new - by}, index.within([new - by], [old.extent]))
+    offset = check_offset(nest, old, by, "a shift")
+    if not old.live:
+        return nest
+    new = Loop(old.name, old.extent + offset.hi, old.id)
+    return exchange_loops(nest, {old: (new,)}, {old: new - offset}, index.within([new - offset], [old.extent]))
 
 
 def reverse(nest: LoopNest, loop: Loop) -> LoopNest:
@@ -93,6 +105,16 @@ def reverse(nest: LoopNest, loop: Loop) -> LoopNest:
     if any(isinstance(statement, Scan) and old in statement.along for statement in nest.statements):
         raise ScheduleError(f"{old.name} is scanned, so it must run forward")
     return exchange_loops(nest, {old: (old,)}, {old: old.extent - 1 - old})
+
+
+def normalize(nest: LoopNest, loop: Loop) -> LoopNest:
+    """for a ≤ i < b  →  for i < b − a, with i + a in its place
+
+    A split, a merge or a shift does this by itself.
+    """
+    old = nest.current(loop)
+    new = Loop(old.name, old.extent, old.id)
+    return exchange_loops(nest, {old: (new,)}, {old: new + 0})
 
 
 def merge(nest: LoopNest, *loops: Loop) -> LoopNest:
@@ -121,85 +143,67 @@ def merge(nest: LoopNest, *loops: Loop) -> LoopNest:
     return exchange_loops(nest, replaced, dict(zip(old, index.unravel(new, extents), strict=True)))
 
 
+def in_order(statement: Statement, loops: tuple[Loop, ...]) -> Statement:
+    """The statement with its loops in another order."""
+    if isinstance(statement, Scan) and tuple(loop for loop in loops if loop in statement.along) != statement.along:
+        names = ", ".join(loop.name for loop in statement.along)
+        raise ScheduleError(f"each element of {statement.stage} depends on the one before; keep {names} in order")
+    return statement if loops == statement.loops else replace(statement, loops=loops)
+
+
 def reorder(nest: LoopNest, *loops: Loop) -> LoopNest:
     """In each statement, those of the loops that it has take each other's places, in this order."""
     order = list(dict.fromkeys(nest.current(loop) for loop in loops))
 
     def changed(statement: Statement) -> Statement:
         present = iter([loop for loop in order if loop in statement.loops])
-        after = tuple(next(present) if loop in order else loop for loop in statement.loops)
-        if isinstance(statement, Scan) and tuple(loop for loop in after if loop in statement.along) != statement.along:
-            names = ", ".join(loop.name for loop in statement.along)
-            raise ScheduleError(f"each element of {statement.stage} depends on the one before; keep {names} in order")
-        return statement if after == statement.loops else replace(statement, loops=after)
+        return in_order(statement, tuple(next(present) if loop in order else loop for loop in statement.loops))
 
     return replace(nest, statements=tuple(map(changed, nest.statements)))
 
 
-def _marked(nest: LoopNest, marks: Mapping[Loop, Mark]) -> LoopNest:
-    for loop, mark in marks.items():
-        if nest.marks.get(loop.id, mark) != mark:
+def reorder_axis(nest: LoopNest, a: Loop, b: Loop) -> LoopNest:
+    """for a: (s; for b: t; u)  →  (for a: s); (for b: for a: t); (for a: u)
+
+    The two loops change places, however far apart they are. Statements keep their order.
+    """
+    one, other = nest.current(a), nest.current(b)
+    if not (both := [s for s in nest.statements_in(one) if other in s.loops]):
+        stages = " and ".join(nest.statements_in(loop)[0].stage for loop in (one, other))
+        raise ScheduleError(f"{one.name} and {other.name} are loops of {stages}; reorder two loops of one stage")
+    return reorder(nest, *sorted((one, other), key=both[0].loops.index, reverse=True))
+
+
+def share(nest: LoopNest, loop: Loop, *others: Loop) -> LoopNest:
+    """(for i < n: s); for j < m: t  →  for i < n: (s; if i < m: t)
+
+    The loops of several stages become one axis, which later operations rewrite for all. The stages run in one loop
+    where they are neighbours and no dependence forbids it. None of `others` may be longer than `loop`.
+    """
+    new = nest.current(loop)
+    for old in (old for old in dict.fromkeys(map(nest.current, others)) if old is not new):
+        if both := [s.stage for s in nest.statements_in(old) if new in s.loops]:
+            raise ScheduleError(f"{new.name} and {old.name} are both loops of {both[0]}; merge makes those one")
+        if old.live != new.live or (old.extent is not new.extent and old.extent.hi > new.extent.lo):
             raise ScheduleError(
-                f"{loop.name} is already bound, unrolled or vectorized; split it, and use the inner part"
+                f"{old.name}, of {old.extent} iterations, cannot run as a loop of {new.extent}; "
+                "name the longest first, and none of one iteration"
             )
-    return replace(nest, marks={**nest.marks, **{loop.id: mark for loop, mark in marks.items()}})
-
-
-def _constant(nest: LoopNest, loop: Loop, verb: str) -> Loop:
-    found = nest.current(loop)
-    if found.extent.lo != found.extent.hi:
-        raise ScheduleError(f"{found.name} has a run-time extent; split it, and {verb} the inner part")
-    return found
-
-
-def bind(nest: LoopNest, loops: Loop | Sequence[Loop], to: str) -> LoopNest:
-    """Runs loops in parallel: one as `"threadIdx.x"` and the like, or several, outermost first, as the digits
-    of the flat `"thread"`, `"cluster"` or `"block"` number."""
-    chosen = [nest.current(loop) for loop in ([loops] if isinstance(loops, Loop) else loops)]
-    if to in _CUDA_NAMES and len(chosen) == 1:
-        bindings = {chosen[0]: _CUDA_NAMES[to]}
-    elif to in ("thread", "cluster", "block"):
-        bindings = {loop: Binding(cast(Level, to), rank) for rank, loop in enumerate(reversed(chosen))}
-    else:
-        raise ScheduleError(f"bind loops to thread, cluster or block, or one loop to one of {', '.join(_CUDA_NAMES)}")
-    for loop, binding in bindings.items():
-        if binding.level != "block":
-            _constant(nest, loop, "bind")
-    nest = _marked(nest, bindings)
-    for statement in nest.statements_in(*chosen):
-        taken = [mark for loop in statement.loops if (mark := nest.binding(loop))]
-        if len(set(taken)) != len(taken):
-            raise ScheduleError(f"two loops of {statement.stage} would be bound to the same digit of {to}")
-        for loop in nest.bound(statement, "block"):
-            if loop in statement.reduced:
-                raise ScheduleError(f"{statement.stage} reduces {loop.name}, and blocks cannot meet; rfactor it first")
-        if isinstance(statement, Scan):
-            levels = [mark.level for loop in statement.along if (mark := nest.binding(loop))]
-            if levels not in ([], ["thread"]):
-                raise ScheduleError(f"{statement.stage} is a scan; bind at most one of its scanned loops, to threads")
+        nest = marked(nest, {new: nest.marks[old.id]}) if old.id in nest.marks else nest
+        bounds = () if old.extent is new.extent else (new < old.extent,)
+        nest = exchange_loops(nest, {old: (new,)}, {old: new + 0}, bounds)
+        nest = replace(nest, successors={**nest.successors, old.id: new.id})
+    check_marks(nest, nest.statements_in(new))
     return nest
-
-
-def unroll(nest: LoopNest, *loops: Loop) -> LoopNest:
-    """Repeats the body, once for each iteration."""
-    return _marked(nest, {_constant(nest, loop, "unroll"): "unroll" for loop in loops})
-
-
-def vectorize(nest: LoopNest, loop: Loop) -> LoopNest:
-    """Unrolls an innermost loop, and moves its contiguous elements in accesses of up to 16 bytes."""
-    found = _constant(nest, loop, "vectorize")
-    if found.extent.hi not in (1, 2, 4, 8, 16, 32):
-        raise ScheduleError(f"{found.name} has {found.extent} iterations; split off 2, 4, 8, 16 or 32 to vectorize")
-    return _marked(nest, {found: "vectorize"})
 
 
 def fresh_loops(nest: LoopNest, statements: Collection[Statement], loops: Sequence[Loop]) -> LoopNest:
     """Gives the statements unmarked loops of their own in place of `loops`."""
-    copies = {loop: Loop(loop.name, loop.extent) for loop in loops}
+    copies = {loop: Loop(loop.name, loop.extent, start=loop.start) for loop in loops}
     values = {loop: index.linear([(copy, 1)]) for loop, copy in copies.items()}
     return exchange_loops(nest, {loop: (copy,) for loop, copy in copies.items()}, values, only=statements)
 
 
-def detach(nest: LoopNest, stages: Sequence[str], *loops: Loop) -> LoopNest:
+def detach(nest: LoopNest, stages: str | Sequence[str], *loops: Loop) -> LoopNest:
     """The stages stop sharing the loops with others, and can be scheduled on their own there."""
-    return fresh_loops(nest, {nest.statement(stage) for stage in stages}, [nest.current(loop) for loop in loops])
+    return fresh_loops(nest, nest.named(stages), [nest.current(loop) for loop in loops])

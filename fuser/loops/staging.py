@@ -32,6 +32,11 @@ def digits(loops: Sequence[Loop]) -> tuple[Loop, ...]:
     return tuple(loop for loop in loops if loop.live)
 
 
+def _check_memory(memory: Memory | None, *allowed: Memory | None) -> None:
+    if memory not in allowed:
+        raise ScheduleError(f"the memory is one of {', '.join(map(repr, allowed))}, not {memory!r}")
+
+
 def _inside(statement: Statement, at: Loop | None, loops: Sequence[Loop]) -> list[Loop]:
     """Those of `loops` that the statement has inside `at`."""
     if at is not None and at not in statement.loops:
@@ -75,7 +80,7 @@ def stage_value(
         position -= 1
     held = load(buffer, loops)
     rewrite = rewriter(lambda e: held if e is value else e)
-    statements = [replace(s, values=tuple(map(rewrite, s.values))) if s in users else s for s in statements]
+    statements = [s.revalued(rewrite) if s in users else s for s in statements]
     statements.insert(position, new)
     return replace(nest, statements=tuple(statements))
 
@@ -95,13 +100,17 @@ def cache(
     ones are numbered). With `at` None the copy stands outside all loops. A copy in shared memory has loops of
     its own inside `at`, unless `own_loops` is false. `ahead` makes it asynchronous, that many iterations early.
     """
-    if memory not in ("register", "shared") or (ahead is not None and (memory != "shared" or ahead < 0)):
-        raise ScheduleError("cache in 'register' or 'shared' memory; only the latter can be 0 or more iterations ahead")
+    _check_memory(memory, "register", "shared")
+    if ahead is not None and (memory != "shared" or type(ahead) is not int or ahead < 0):
+        raise ScheduleError("only a copy in 'shared' memory can be fetched ahead, by 0 or more iterations")
     reads = dict.fromkeys(read for s in nest.statements for read in s.reads if read.source.name == source)
     if not reads:
         known = sorted({read.source.name for s in nest.statements for read in s.reads})
         raise ScheduleError(f"nothing reads {source!r}; the buffers that are read are {', '.join(known)}")
     at = None if at is None else nest.current(at)
+    if at is not None and not any(read in s.reads for s in nest.statements_in(at) for read in reads):
+        readers = ", ".join(s.stage for s in nest.statements if not reads.keys().isdisjoint(s.reads))
+        raise ScheduleError(f"nothing inside {at.name} reads {source}; cache it at a loop of {readers}")
     for read in reads:
         users = [s for s in nest.statements if read in s.reads and (at is None or at in s.loops)]
         if not users:
@@ -120,6 +129,7 @@ def cache_write(nest: LoopNest, stage: str, at: Loop | None = None, memory: Memo
 
     The new stage `<stage>_<memory>` computes, and `stage` only copies; from shared memory, in loops of its own.
     """
+    _check_memory(memory, "register", "shared")
     old = nest.statement(stage)
     inner = _inside(old, None if at is None else nest.current(at), old.kept)
     nest = hold_result(nest, old, memory, inner[0] if inner else None)
@@ -165,10 +175,10 @@ def _factored(
 def rfactor(
     nest: LoopNest,
     stages: str | Sequence[str],
-    keep: Sequence[Loop],
+    keep: Loop | Sequence[Loop],
     memory: Memory | None = None,
     *,
-    fresh: Sequence[Loop] = (),
+    fresh: Loop | Sequence[Loop] = (),
 ) -> LoopNest:
     """for i: for j: s += v  →  for i: (for j: p[i] += v); s += p[i]        with keep = [i]
 
@@ -176,8 +186,8 @@ def rfactor(
     pair, such as mean and variance, a piece that one thread holds in unrolled loops runs as written, pass by pass.
     The fold and its consumers get loops of their own for `fresh`, and then come after all other statements.
     """
-    olds = [nest.statement(stage) for stage in ([stages] if isinstance(stages, str) else stages)]
-    keep = [nest.current(loop) for loop in keep]
+    _check_memory(memory, None, "register", "shared", "global")
+    olds, keep = nest.named(stages), nest.several(keep)
     folds = []
     for old in olds:
         if not isinstance(old, Reduce):
@@ -197,7 +207,7 @@ def rfactor(
     needed = {read.source.array for s in later for read in s.reads}
     moved = [s for s in nest.statements if s in later or any(t.array and t.array in needed for t in s.targets)]
     nest = replace(nest, statements=(*(s for s in nest.statements if s not in moved), *moved))
-    own = [nest.current(loop) for loop in fresh]
+    own = nest.several(fresh)
     nest = fresh_loops(nest, folds, [loop for loop in own if loop in keep])
     later = downstream(nest.statements, [nest.statement(fold.stage) for fold in folds])
     return fresh_loops(nest, later, [loop for loop in own if loop not in keep])
@@ -213,8 +223,9 @@ def scan_in_pieces(nest: LoopNest, stage: str, pieces: Loop) -> LoopNest:
     if not isinstance(old, Scan) or old.along[0] is not piece or len(old.along) < 2:
         raise ScheduleError(f"{stage} must be a scan, and {piece.name} the outer part of a split of its scanned loop")
     dtype, reducer, outer = old.targets[0].dtype, old.reducer, tuple(x for x in old.loops if x not in old.along[1:])
-    total, before = (temporary(f"{stage}_{part}", dtype, outer, memory) for part, memory in _PIECES)
-    own, earlier, at = temporary(f"{stage}_own", dtype, old.loops, None), Loop("earlier", piece.extent), digits(outer)
+    total, before = (temporary(nest.unused_name(f"{stage}_{part}"), dtype, outer, memory) for part, memory in _PIECES)
+    own = temporary(nest.unused_name(f"{stage}_own"), dtype, old.loops, None)
+    earlier, at = Loop("earlier", piece.extent), digits(outer)
     others = (load(total, (earlier if loop is piece else loop for loop in at)),)
     mask = (*old.mask_over(outer), earlier < piece)
     result = reducer.merge((load(before, at),), (load(own, digits(old.loops)),))

@@ -13,7 +13,7 @@ from fuser.lowering.preparing import check_size, factor_scans, hoist_invariants,
 from fuser.lowering.reductions import expand_reductions
 from fuser.lowering.widening import keep_packed, widen_accesses
 
-NEST_PASSES = (check_size, factor_scans, hoist_invariants, separate_accumulators)
+NEST_PASSES = (factor_scans, hoist_invariants, separate_accumulators)
 TREE_PASSES = (
     expand_reductions,
     expand_fetches,
@@ -27,13 +27,26 @@ TREE_PASSES = (
 Observer = Callable[[str, LoopNest | Sequence[Routine]], None]
 
 
-def lower(nest: LoopNest, observe: Observer = lambda name, result: None) -> list[Routine]:
-    """One routine for each launch. `observe` sees each pass's name and result."""
+def _unobserved(name: str, result: LoopNest | Sequence[Routine]) -> None:
+    pass
+
+
+def arranged(nest: LoopNest, observe: Observer = _unobserved) -> list[Routine]:
+    """The first half of lowering. What it accepts can fail later only by passing a limit on size."""
     for prepare in NEST_PASSES:
         nest = prepare(nest)
         observe(prepare.__name__, nest)
     routines = arrange(nest)
     observe(arrange.__name__, routines)
+    return routines
+
+
+def lower(nest: LoopNest, observe: Observer = _unobserved) -> list[Routine]:
+    """One routine for each launch. `observe` sees each pass's name and result."""
+    check_size(nest)
+    routines = arranged(nest, observe)
+    for routine in routines:
+        routine.threads.check()
     for rewrite in TREE_PASSES:
         routines = [rewrite(routine) for routine in routines]
         observe(rewrite.__name__, routines)

@@ -10,7 +10,7 @@ from fuser.errors import ScheduleError
 from fuser.ir import index, scalar
 from fuser.ir.expr import Expr, Load, load
 from fuser.ir.rewrite import load_replacer
-from fuser.loops.dependence import scope, shareable, writers
+from fuser.loops.dependence import downstream, scope, shareable
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Array, Buffer, Level, Loop, Reduce, Scan, Statement
 from fuser.loops.placement import Placement, place
@@ -29,7 +29,7 @@ class _Memory:
     """The storage behind each buffer."""
 
     def __init__(self, nest: LoopNest, placement: Placement, maps: Sequence[ThreadMap]) -> None:
-        self._homes, self._writers = placement.homes, writers(nest.statements)
+        self._homes = placement.homes
         self._storage: dict[Buffer | Array, Storage] = {}
         self._rings: dict[Buffer, Expr] = {}
         for span, threads in zip(placement.launches, maps, strict=True):
@@ -50,7 +50,8 @@ class _Memory:
                 )
             self._rings[buffer] = nest.serial(writer)[home.depth - 1] % (buffer.ahead + 1) * size
             size *= buffer.ahead + 1
-        private = home.memory == "register" or len(home.span) == 1 or (not home.reach and threads.owns(writer))
+        own = not home.reach and home.life.exact and threads.owns(writer)
+        private = home.memory == "register" or not home.life.reads or own
         rows = tuple(index.product(shape[n:]).hi for n in range(1, len(shape)))
         name = buffer.array.name if buffer.array else buffer.name
         far = home.reach == "block"
@@ -64,20 +65,22 @@ class _Memory:
         if buffer.array:
             position = buffer.address(indices)
         else:
-            window = self._homes[buffer].window
-            position = index.ravel(window.locate(indices), window.shape) + self._rings.get(buffer, 0)
-            if buffer.memory != "global" and self.storage(buffer).memory == "register":
-                known = None if indices == self._writers[buffer].indices else known
+            home = self._homes[buffer]
+            position = index.ravel(home.window.locate(indices), home.window.shape) + self._rings.get(buffer, 0)
+            known = None if home.memory == "register" and home.life.exact else known
         bounds = () if known is None else (b for b in index.within(indices, buffer.shape) if b not in known)
         return load(self.storage(buffer), (position, scalar.every(bounds)))
 
 
-def _leaf(nest: LoopNest, statement: Statement, memory: _Memory, threads: ThreadMap, opened: Sequence[Loop]) -> Assign:
+def _leaf(
+    nest: LoopNest, statement: Statement, memory: _Memory, threads: ThreadMap, opened: Sequence[Loop], alone: bool
+) -> Assign:
     known = {*statement.mask, *(loop < loop.extent for loop in statement.loops)}
     lower = load_replacer(lambda read: memory.element(read.source, read.args, known))
     places = tuple(memory.element(target, statement.indices, None) for target in statement.targets)
     values = tuple(map(lower, statement.values))
-    bounds = (*threads.mask(statement, _SINGLE[places[0].source.memory]), *statement.mask)
+    single = (*_SINGLE[places[0].source.memory], *(("cluster", "block") if alone else ()))
+    bounds = (*threads.mask(statement, single), *statement.mask)
     mask = tuple(bound for bound in dict.fromkeys(bounds) if bound is not TRUE)
     if not isinstance(statement, Reduce | Scan):
         return Assign(places, values, mask)
@@ -96,9 +99,17 @@ def _leaf(nest: LoopNest, statement: Statement, memory: _Memory, threads: Thread
     )
 
 
+def _alone(statements: Sequence[Statement], placement: Placement) -> list[Statement]:
+    """Those that must not run again in other blocks: they depend on global memory that one block has just written."""
+    homes = placement.homes
+    near = [s for s in statements if any(homes[t].memory == "global" and homes[t].reach != "block" for t in s.targets)]
+    return downstream(statements, near) if near else []
+
+
 def _tree(nest: LoopNest, placement: Placement, span: range, memory: _Memory, threads: ThreadMap) -> tuple[Node, ...]:
     bodies: list[list[Node]] = [[]]
     loops: list[Loop] = []
+    alone = _alone(nest.statements[span.start : span.stop], placement)
 
     def close(depth: int) -> None:
         while len(loops) > depth:
@@ -115,9 +126,9 @@ def _tree(nest: LoopNest, placement: Placement, span: range, memory: _Memory, th
         bodies += [[] for _ in serial[len(loops) :]]
         loops += serial[len(loops) :]
         for target in statement.targets:
-            if (home := placement.homes[target]).memory == "register":
+            if (home := placement.homes[target]).memory == "register" and home.life.writers[0] is statement:
                 bodies[min(home.depth, len(loops))].append(Declare(memory.storage(target)))
-        bodies[-1].append(_leaf(nest, statement, memory, threads, loops))
+        bodies[-1].append(_leaf(nest, statement, memory, threads, loops, statement in alone))
     close(0)
     return tuple(bodies[0])
 

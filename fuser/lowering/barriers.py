@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fuser.lowering.nodes import Barrier, For, Node, Routine, Storage, read, written
+from fuser.lowering.nodes import Barrier, Call, For, Node, Routine, Storage, read, written
 
 Pending = frozenset[tuple[Storage, bool]]
 """What has been touched since the last barrier, and whether by writing."""
@@ -23,7 +23,8 @@ def _after(barrier: Barrier, pending: Pending) -> Pending:
     return frozenset(use for use in pending if use[0].across_blocks and barrier.level != "grid")
 
 
-def _guarded(nodes: Sequence[Node], pending: Pending) -> tuple[tuple[Node, ...], Pending]:
+def _guarded(nodes: Sequence[Node], pending: Pending, fetched: Pending) -> tuple[tuple[Node, ...], Pending]:
+    """`fetched` are the asynchronous writes, which count as made only when they have been awaited."""
     out: list[Node] = []
     for node in nodes:
         touched = _touched(node)
@@ -32,10 +33,12 @@ def _guarded(nodes: Sequence[Node], pending: Pending) -> tuple[tuple[Node, ...],
             pending = _after(barrier, pending)
         if isinstance(node, Barrier):
             pending = _after(node, pending)
+        elif isinstance(node, Call) and node.name == "await_fetches":
+            pending |= fetched
         elif isinstance(node, For) and touched:
             # The second walk sees what one iteration leaves for the next.
-            body, left = _guarded(node.body, pending)
-            body, pending = _guarded(body, pending | left)
+            body, left = _guarded(node.body, pending, fetched)
+            body, pending = _guarded(body, pending | left, fetched)
             node = replace(node, body=body)
         else:
             pending |= touched
@@ -44,4 +47,5 @@ def _guarded(nodes: Sequence[Node], pending: Pending) -> tuple[tuple[Node, ...],
 
 
 def insert_barriers(routine: Routine) -> Routine:
-    return replace(routine, body=_guarded(routine.body, frozenset())[0])
+    fetched = frozenset((s, True) for s in written(routine.body) if s.ahead is not None and not s.private)
+    return replace(routine, body=_guarded(routine.body, frozenset(), fetched)[0])

@@ -16,7 +16,7 @@ _WORTH_HOISTING = 4
 _MOST_HOISTED = 32
 
 
-def check_size(nest: LoopNest) -> LoopNest:
+def check_size(nest: LoopNest) -> None:
     size = sum(
         sum(1 for e in walk(*s.values) if e.dtype is not INDEX) * volume(x for x in s.loops if nest.unrolled(x))
         for s in nest.statements
@@ -25,7 +25,6 @@ def check_size(nest: LoopNest) -> LoopNest:
         raise LimitError(
             f"unrolled, {nest.name} has {size:,} operations; the limit is {limits.UNROLLED:,}. Unroll less"
         )
-    return nest
 
 
 def _invariants(nest: LoopNest, statement: Statement) -> list[Expr]:
@@ -68,8 +67,10 @@ def factor_scans(nest: LoopNest) -> LoopNest:
             statements.append(old)
             continue
         dtype, outer = old.targets[0].dtype, tuple(loop for loop in old.loops if loop not in inner)
-        own = temporary(f"{old.stage}_own", dtype, old.loops, "register")
-        total, before = (temporary(f"{old.stage}_{part}", dtype, outer, "register") for part in ("total", "before"))
+        own = temporary(nest.unused_name(f"{old.stage}_own"), dtype, old.loops, "register")
+        total, before = (
+            temporary(nest.unused_name(f"{old.stage}_{part}"), dtype, outer, "register") for part in ("total", "before")
+        )
         at, along, reducer = digits(outer), old.along[: bound[0] + 1], old.reducer
         totals = Scan(
             before.name, outer, (before,), at, (load(total, at),), old.mask_over(outer), reducer=reducer, along=along
@@ -88,8 +89,8 @@ def separate_accumulators(nest: LoopNest) -> LoopNest:
     """A reduction whose result others read from memory accumulates in registers, and stores once."""
     homes = place(nest).homes
     for old in nest.statements:
-        if isinstance(old, Reduce):
-            reads = [read for s in nest.statements for read in s.reads if read.source in old.targets]
-            if any(homes[t].memory != "register" for t in old.targets) or any(r.args != old.indices for r in reads):
-                nest = hold_result(nest, old, "register")
+        if isinstance(old, Reduce) and not all(
+            homes[t].memory == "register" and homes[t].life.exact for t in old.targets
+        ):
+            nest = hold_result(nest, old, "register")
     return nest

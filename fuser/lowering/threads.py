@@ -71,7 +71,6 @@ class ThreadMap:
         self.blocks = self._counts["block"] * self.cluster
         if any(index.product(group).hi != self.cluster for group in sizes["cluster"]):
             raise ScheduleError(f"all stages of a launch must bind {self.cluster} blocks to its cluster, or none")
-        self._check()
         self.thread, self.block = Var("thread", hi=self.threads - 1), Var("block", hi=min(self.blocks.hi, 2**31) - 1)
         self.rank = self.block % self.cluster
         self._numbers = {"thread": self.thread, "cluster": self.rank, "block": self.block // self.cluster}
@@ -81,7 +80,7 @@ class ThreadMap:
                 digits = self._divide(level, group, extents)
                 self._digits |= {loop: digits for digit in digits for loop in digit.loops}
 
-    def _check(self) -> None:
+    def check(self) -> None:
         device = self._nest.device
         for what, used, most in (
             ("threads in a block", self.threads, device.max_threads),

@@ -61,7 +61,7 @@ def hinted(fusion: Fusion, streaming: int) -> list[str]:
 
 def deal(nest: LoopNest, loop: Loop, *factors: int) -> tuple[LoopNest, tuple[Loop, ...]]:
     """Splits a loop, and also returns all its parts."""
-    nest = nest.split(loop, *factors)
+    nest = nest.split_with_mask(loop, *factors)
     return nest, (nest.current(loop), *nest.inside(loop, len(factors)))
 
 
