@@ -18,7 +18,6 @@ float fuser_widen_f16(u16 bits);
 u16 fuser_to_f16(double x);
 u16 fuser_to_bf16(float x);
 void fuser_read_once(void* to, const void* from, int bytes);
-void fuser_write_once(void* to, const void* from, int bytes);
 void fuser_fetch(void* to, const void* from, int bytes);
 void fuser_await_fetches(int pending);
 void* fuser_peer(const void* mine, int rank);
@@ -50,7 +49,6 @@ template <int N> DEVICE Words<N> read_once(const Words<N>* from) {
   fuser_read_once(&r, from, 4 * N);
   return r;
 }
-template <int N> DEVICE void write_once(Words<N>* to, Words<N> v) { fuser_write_once(to, &v, 4 * N); }
 
 DEVICE void await_previous() {}  // launches run one after the other
 DEVICE void release_next() {}
@@ -58,7 +56,6 @@ DEVICE void release_next() {}
 u8* shared_memory() asm("fuser_shared_memory");
 
 template <int N> DEVICE void fetch(Words<N>* to, const Words<N>* from) { fuser_fetch(to, from, 4 * N); }
-template <int N> DEVICE void fetch_once(Words<N>* to, const Words<N>* from) { fetch(to, from); }
 void commit_fetches() asm("fuser_commit_fetches");
 template <int K> DEVICE void await_fetches() { fuser_await_fetches(K); }
 

@@ -110,12 +110,11 @@ class _Vector:
         run = self._run(access) if type(access) is Load and access.source.memory == "register" else None
         return run if run and run.words and run.lane is self.loop else None
 
-    def _hinted(self, name: str, storage: Storage) -> str:
-        once = storage.array and storage.name in self.streaming and (name == "store_words" or not storage.array.written)
-        return f"{name}_once" if once else name
+    def _load(self, storage: Storage) -> str:
+        once = storage.array and not storage.array.written and storage.name in self.streaming
+        return "load_words_once" if once else "load_words"
 
     def _moves(self, name: str, run: _Run, other: Storage, at: Expr, mask: tuple[Expr, ...]) -> Iterator[Node]:
-        name = self._hinted(name, other if name == "fetch_words" else run.storage)
         for n in range(0, self.count, run.aligned):
             here, there = (run.storage, run.start + n), (other, at + n)
             yield Call(name, (*there, *here) if name.startswith("load") else (*here, *there), (run.words,), mask)
@@ -127,7 +126,7 @@ class _Vector:
         array = run.storage.array
         assert array
         words, shift = run.full * array.dtype.itemsize // _WORD, (run.start + array.phase) % run.full
-        misaligned, name = run.aligned < run.full, self._hinted("load_words", run.storage)
+        misaligned, name = run.aligned < run.full, self._load(run.storage)
         raw = registers(f"{array.name}_around", array.dtype, self.count + run.full) if misaligned else into
         starts = {n: run.start - shift * misaligned + n for n in range(0, self.count + misaligned, run.full)}
         yield from [Declare(raw)] * misaligned
@@ -146,12 +145,12 @@ class _Vector:
             return []
         array, varying = run.storage.array, self._varying(bounds)
         if not varying and run.words and 2 * run.aligned >= run.full:
-            return list(self._moves("load_words", run, into, at, bounds))
+            return list(self._moves(self._load(run.storage), run, into, at, bounds))
         if array and not array.written and run.full > 1:
             some = (lane for bound in varying for lane in self._in_some(bound))
             slowly = Assign((into[at + run.lane],), (access,), tuple(mask))
             return list(self._read_around(run, into, at, (*self._steady(bounds), *some), slowly))
-        return list(self._moves("load_words", run, into, at, bounds)) if run.words and not varying else []
+        return list(self._moves(self._load(run.storage), run, into, at, bounds)) if run.words and not varying else []
 
     def _fetches(self, assign: Assign) -> tuple[list[Node], bool]:
         """The asynchronous copies that the assignment is, and whether it could be some under a steady mask."""

@@ -54,11 +54,6 @@ def arrays_read(fusion: Fusion) -> list[Array]:
     return list(dict.fromkeys(a.buffer.array for a in fusion.accesses if a.buffer.array and not a.written))
 
 
-def hinted(fusion: Fusion, streaming: int) -> list[str]:
-    """The arrays that a value of `HINTS` stands for."""
-    return [access.buffer.name for access in fusion.streams if streaming > access.written]
-
-
 def deal(nest: LoopNest, loop: Loop, *factors: int) -> tuple[LoopNest, tuple[Loop, ...]]:
     """Splits a loop, and also returns all its parts."""
     nest = nest.split_with_mask(loop, *factors)

@@ -6,18 +6,32 @@ threads lie along the other side. Which side is folded depends only on whether t
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from fuser.device import Device
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
-from fuser.loops.nodes import Loop, Reduce
-from fuser.schedulers.common import WIDEST, ceil_power, ceildiv, deal, deal_copy, floor_power, misalignment
-from fuser.schedulers.params import HINTS, THREADS, VECTORS, Params, one_of, require
+from fuser.loops.nodes import Array, Loop, Reduce
+from fuser.schedulers.common import (
+    WIDEST,
+    arrays_read,
+    ceil_power,
+    ceildiv,
+    deal,
+    deal_copy,
+    floor_power,
+    load_first,
+    misalignment,
+    widest_vector,
+)
+from fuser.schedulers.params import THREADS, VECTORS, Params, one_of, require
+from fuser.schedulers.turning import through_tiles, turn, turned
 
 CLUSTERS = range(1, 17)
 WARP = 32
+_SECTOR = 32
 
 
 def is_inner(fusion: Fusion) -> bool:
@@ -25,17 +39,61 @@ def is_inner(fusion: Fusion) -> bool:
 
 
 def main_access(fusion: Fusion) -> Access:
-    return max(fusion.streams, key=lambda access: access.itemsize)
+    """The stream that vectors are aligned to. A write comes first, since a misaligned read can still be wide."""
+    last = fusion.loops[-1]
+    return max(fusion.streams, key=lambda access: (access.stride(last) == 1, access.written, access.itemsize))
+
+
+def _run(access: Access, loops: Sequence[Loop]) -> int:
+    """How many elements in a row the innermost of the loops touch."""
+    run = 1
+    for loop in reversed(loops):
+        if access.stride(loop) != run:
+            break
+        run *= loop.extent.hi
+    return run
+
+
+def _innermost(fusion: Fusion) -> Sequence[Loop]:
+    """The loops that are merged with the innermost."""
+    return fusion.reduced if is_inner(fusion) else fusion.kept
+
+
+def run_length(fusion: Fusion) -> int:
+    """The elements that lie in a row along the side where vectors are."""
+    return _run(main_access(fusion), _innermost(fusion))
+
+
+def shifts(fusion: Fusion) -> bool:
+    """Whether each row is one run, which can be shifted to start on a vector's boundary."""
+    return is_inner(fusion) and not fusion.across and run_length(fusion) == volume(fusion.reduced)
+
+
+def whole_vector(fusion: Fusion) -> int:
+    """The widest vector that stays within a run, or whose partial ends would be few."""
+    widest, run = widest_vector(fusion), run_length(fusion)
+    long = run == volume(_innermost(fusion)) and run >= 8 * widest
+    return (
+        widest if long and (shifts(fusion) or len(fusion.streams) == len(streamed(fusion))) else math.gcd(run, widest)
+    )
+
+
+def turned_streams(fusion: Fusion) -> list[Access]:
+    return turned(fusion, fusion.streams, _SECTOR)
+
+
+def streamed(fusion: Fusion) -> list[Array]:
+    """The large arrays that are read."""
+    return [array for array in arrays_read(fusion) if any(a.buffer.array is array for a in fusion.streams)]
 
 
 def flat_streams(fusion: Fusion) -> list[Access]:
-    """For short rows: the streams in which each row starts where the last one ends. Empty unless all are such."""
-    if len(fusion.loops) != 2 or not is_inner(fusion) or len(fusion.reduced) != 1 or fusion.across:
+    """For short rows: the streams in which each row starts where the last one ends."""
+    if not fusion.kept or fusion.loops != (*fusion.kept, *fusion.reduced) or fusion.across:
         return []
-    (row, column), streams = fusion.loops, list(fusion.streams)
-    flat = all((a.stride(row), a.stride(column)) == (column.extent.hi, 1) for a in streams)
-    alone = all(b in streams for a in streams for b in fusion.accesses if b.buffer.array is a.buffer.array)
-    return streams if flat and alone else []
+    flat = [access for access in fusion.streams if _run(access, fusion.loops) == volume(fusion.loops)]
+    others = {access.buffer.array for access in fusion.accesses if access not in flat}
+    return [access for access in flat if access.buffer.array not in others]
 
 
 def state_bytes(fusion: Fusion) -> int:
@@ -64,7 +122,6 @@ class Folding(Params):
     threads: int = one_of(THREADS, 256)
     lanes: int = one_of(range(1, 1025), 32)
     """Threads along the innermost loop."""
-    streaming: int = field(default=0, metadata={"allowed": HINTS}, kw_only=True)
 
     def sides(self, fusion: Fusion) -> tuple[int, int]:
         """Threads along the folded loops, and along the kept ones."""
@@ -82,10 +139,17 @@ class Folding(Params):
     def kept_blocks(self, fusion: Fusion, batch: int = 1) -> int:
         return ceildiv(volume(fusion.kept), self.kept_each(fusion, batch))
 
+    def in_tiles(self, fusion: Fusion) -> bool:
+        """Whether threads lie along two reduced loops."""
+        return False
+
     def check(self, fusion: Fusion, device: Device) -> None:
         super().check(fusion, device)
         require(self.lanes <= self.threads, f"lanes={self.lanes} is more than threads={self.threads}")
-        require(fusion.kept or self.lanes == self.threads, "all loops are folded, so lanes must equal threads")
+        require(
+            fusion.kept or self.lanes == self.threads or self.in_tiles(fusion),
+            "all loops are folded, so lanes must equal threads",
+        )
         unrolled = self.vector * self.unroll * fusion.cost
         require(unrolled <= 32768, f"vector × unroll would repeat {fusion.cost} operations too often")
         if not is_inner(fusion) and self.lanes < self.threads:
@@ -103,16 +167,14 @@ class Folding(Params):
     def aligned(self, nest: LoopNest, fusion: Fusion) -> LoopNest:
         """Shifts rows that start off a vector's boundary, so that only the vectors at their ends are partial."""
         array, row = main_access(fusion).buffer.array, fusion.reduced[0]
-        if (
-            array
-            and is_inner(fusion)
-            and len(fusion.reduced) == 1
-            and not fusion.across
-            and row in main_access(fusion).loops
-        ):
-            by = misalignment(nest, array, row, self.vector)
-            return nest if by is None else nest.shift(row, by)
-        return nest
+        by = misalignment(nest, array, row, self.vector) if array and shifts(fusion) else None
+        return nest if by is None else nest.shift(row, by)
+
+    def turned(self, nest: LoopNest, fusion: Fusion, step: Loop, batch: int = 1) -> LoopNest:
+        """Streams that are contiguous along the other side go through shared memory, if there is room."""
+        accesses = turned_streams(fusion)
+        size = self.threads * self.vector * self.unroll * batch * sum(access.itemsize for access in accesses)
+        return turn(nest, accesses, step, self.threads) if 0 < 3 * size <= nest.device.shared_per_block else nest
 
     def deal_folded(
         self, nest: LoopNest, loop: Loop, along: int, inner: bool, split: int, cluster: int
@@ -187,25 +249,23 @@ def deal_fold(nest: LoopNest, stage: str, threads: int = 512, in_block: bool = F
 
 def staged_rows(nest: LoopNest, fusion: Fusion, threads: int, lanes: int, batch: int) -> LoopNest:
     """Short rows: a block's rows pass through shared memory as one flat span, in full vectors whatever their length."""
-    (block, column), streams = fusion.loops, flat_streams(fusion)
-    nest, (block, row) = deal(nest, block, threads // lanes * batch)
-    nest = nest.bind([block], "block")
-    copies = {s.stage: a for a in streams for s in fusion.statements if a.buffer in s.targets}
-    for stage in copies:
-        nest = nest.cache_write(stage, block, "shared")
-    for name, access in {access.buffer.name: access for access in streams if not access.written}.items():
-        before, nest = nest.stages, nest.cache(name, block, "shared", ahead=0)
-        copies |= {stage: access for stage in nest.stages if stage not in before}
-    for stage, access in copies.items():
-        nest = deal_copy(
-            nest, [x for x in nest.loops_of(stage) if x.id != block.id], threads, WIDEST // access.itemsize, flat=True
-        )
+    column, streams = fusion.reduced[0], flat_streams(fusion)
+    nest, (block, row) = deal(nest.merge(*fusion.kept).merge(*fusion.reduced), fusion.kept[0], threads // lanes * batch)
+    span = threads // lanes * batch * volume(fusion.reduced)
+    aligned = [a for a in streams if not a.written and math.gcd(span, a.address.lo) * a.itemsize % WIDEST == 0]
+    nest, copies = through_tiles(nest.bind([block], "block"), aligned, block, ahead=0)
+    nest, others = through_tiles(nest, [access for access in streams if access not in aligned], block)
+    for stage, access in (copies | others).items():
+        own = [loop for loop in nest.loops_of(stage) if loop.id != block.id]
+        nest = deal_copy(nest, own, threads, WIDEST // access.itemsize, flat=True)
     nest, (row, beside) = deal(nest, row, threads // lanes)
     nest, (column, lane) = deal(nest, column, lanes)
     nest = nest.bind([beside, lane], "thread").unroll(column)
-    for stage in (stage for stage, access in copies.items() if not access.written):
+    for stage in (stage for stage, access in (copies | others).items() if not access.written):
         nest = nest.cache(stage, beside)
-    return in_chunks(nest.unroll(row))
+    fetched = [access.buffer.array for access in aligned]
+    direct = [array for array in streamed(fusion) if array not in fetched]
+    return in_chunks(load_first(nest.unroll(row), direct, block))
 
 
 def check_staged(fusion: Fusion, device: Device, threads: int, lanes: int, batch: int) -> None:

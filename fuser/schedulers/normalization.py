@@ -11,7 +11,7 @@ from typing import Self
 from fuser.device import Device
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
-from fuser.loops.nodes import Array, Loop
+from fuser.loops.nodes import Loop
 from fuser.schedulers.common import (
     arrays_read,
     bytes_read,
@@ -20,7 +20,6 @@ from fuser.schedulers.common import (
     coarse,
     deal,
     floor_power,
-    hinted,
     load_first,
     powers,
     widest_vector,
@@ -36,8 +35,11 @@ from fuser.schedulers.folding import (
     in_chunks,
     is_inner,
     main_access,
+    shifts,
     staged_rows,
     state_bytes,
+    streamed,
+    whole_vector,
 )
 from fuser.schedulers.params import ENDLESS, FLAG, one_of, require
 
@@ -45,10 +47,6 @@ REGISTERS, SHARED, REREAD, STAGED = range(4)
 _MOST_REGISTERS = 255
 _SPARE_REGISTERS = 24
 """For addresses and the values in work."""
-
-
-def _streamed(fusion: Fusion) -> list[Array]:
-    return [array for array in arrays_read(fusion) if any(a.buffer.array is array for a in fusion.streams)]
 
 
 def _wide_operands(fusion: Fusion) -> list[Access]:
@@ -59,10 +57,9 @@ def _wide_operands(fusion: Fusion) -> list[Access]:
 def _length(fusion: Fusion, vector: int) -> int:
     """Of a row, with room for the shift that aligns it."""
     main, length = main_access(fusion), volume(fusion.reduced)
-    shifts = is_inner(fusion) and len(fusion.reduced) == 1 and not fusion.across
     steps = [main.stride(loop) or 0 for loop in fusion.kept] + [main.address.lo]
     whole = math.gcd(vector, *steps) if all(main.stride(loop) is not None for loop in fusion.kept) else 1
-    return length + (vector - whole if shifts else 0)
+    return length + (vector - whole if shifts(fusion) else 0)
 
 
 @dataclass(frozen=True)
@@ -86,6 +83,8 @@ class Normalization(Folding):
     """Turns in which a cooperative launch takes the rows, so that those of one turn fit on the chip."""
     ahead: int = one_of(range(4))
     """With column results: rows that are fetched into shared memory before their turn."""
+    streaming: int = one_of(FLAG)
+    """The large inputs are hinted to leave the caches first, which keeps a small output in L2."""
 
     @classmethod
     def accepts(cls, fusion: Fusion) -> bool:
@@ -146,9 +145,7 @@ class Normalization(Folding):
     def _preferred(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
         """From best to worst; the last is always legal."""
         inner, first, last = is_inner(fusion), fusion.loops[0], fusion.loops[-1].extent.hi
-        vector = widest_vector(fusion)
-        if len(fusion.loops) > 1 and (not inner or len(fusion.reduced) > 1 or fusion.across or last < 64):
-            vector = math.gcd(last, vector)
+        vector = whole_vector(fusion)
         rounded = coarse(first.extent.hi) if first.extent.hi <= 512 else ceil_power(first.extent.hi)
         rows = volume(fusion.kept) if first in fusion.reduced else volume(fusion.kept[1:]) * coarse(first.extent.hi)
         length = _length(fusion, vector) + (rounded - first.extent.hi) * volume(fusion.reduced[1:]) * (
@@ -196,11 +193,7 @@ class Normalization(Folding):
                 (64, 128, 256, 512), powers(1, min(WARP, length // 2)), (1, 2, 4)
             ):
                 yield cls(1, 1, threads, lanes, STAGED, batch)
-        narrow = (
-            widest
-            if inner and len(fusion.reduced) == 1 and not fusion.across and last >= 64
-            else math.gcd(last, widest)
-        )
+        narrow = whole_vector(fusion)
         for vector in sorted({widest, narrow, *([widest // 2 or 1] if not inner or fusion.across else [])}):
             count = ceildiv(_length(fusion, vector) if inner else volume(fusion.kept), vector)
             for threads, cluster in itertools.product(
@@ -212,7 +205,17 @@ class Normalization(Folding):
                 for lanes in choices if inner else sorted({min(count, n) for n in powers(2, min(threads, 128))}):
                     if inner or threads == ceil_power(threads):
                         for params in cls(vector, 1, threads, lanes, cluster=cluster)._variants(fusion, device):
-                            yield from (replace(params, streaming=n) for n in FLAG[: 1 + (params.hold != REREAD)])
+                            yield from (
+                                replace(params, streaming=n)
+                                for n in FLAG[
+                                    : 1
+                                    + (
+                                        params.hold == REGISTERS
+                                        and not params.ahead
+                                        and (fusion.written_bytes < 2 * device.l2_bytes or bool(fusion.across))
+                                    )
+                                ]
+                            )
 
     def _variants(self, fusion: Fusion, device: Device) -> Iterator[Self]:
         held, size = self._covering(fusion), self.vector * bytes_read(fusion)
@@ -322,7 +325,7 @@ class Normalization(Folding):
 
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
         inner, (along, beside), cooperative = is_inner(fusion), self.sides(fusion), self.split > 1 and not fusion.across
-        streaming = hinted(fusion, self.streaming)
+        streaming = [array.name for array in streamed(fusion) if self.streaming]
         nest = fusion.nest(device).launch(resident=self.resident, cooperative=cooperative, streaming=streaming)
         if self.hold == STAGED:
             return staged_rows(nest, fusion, self.threads, self.lanes, self.batch)
@@ -349,17 +352,17 @@ class Normalization(Folding):
         nest = self.deal_kept(nest, row, parts, beside, self.batch, outer, steps)
         for thread in folds:
             nest = nest.bind(thread, "threadIdx.x" if inner else "threadIdx.y")
-        nest, streamed = in_chunks(nest), _streamed(fusion)
+        nest, large = in_chunks(nest), streamed(fusion)
+        for step in steps if self.hold != SHARED and not self.ahead else ():
+            nest = self.turned(nest, fusion, step, self.batch)
         if self.hold == SHARED:
-            for array in streamed:
+            for array in large:
                 nest = nest.cache(array.name, parts.cluster, "shared", ahead=0, own_loops=False)
         # One number a row costs no registers to speak of, so it is always read early.
         cheap = {a.buffer.array for a in fusion.accesses} - {a.buffer.array for a in _wide_operands(fusion)}
-        operands = [
-            a for a in arrays_read(fusion) if a not in streamed and not a.written and (self.early or a in cheap)
-        ]
+        operands = [a for a in arrays_read(fusion) if a not in large and not a.written and (self.early or a in cheap)]
         for step in steps:
-            nest = load_first(nest, [*(streamed if self.hold != SHARED else ()), *operands], step)
-        for array in streamed if self.ahead and walk is not None and walk.live else ():
+            nest = load_first(nest, [*(large if self.hold != SHARED else ()), *operands], step)
+        for array in large if self.ahead and walk is not None and walk.live else ():
             nest = nest.cache(array.name, walk, "shared", ahead=self.ahead, own_loops=False)
         return nest

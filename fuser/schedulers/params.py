@@ -15,8 +15,6 @@ from fuser.loops.nodes import Loop
 
 ENDLESS = 2**62
 FLAG = (0, 1)
-HINTS = (0, 1, 2)
-"""The large arrays that are hinted to leave L2 first: none, those read, or those read and written."""
 VECTORS = (1, 2, 4, 8, 16)
 THREADS = range(32, 1025, 32)
 

@@ -15,17 +15,15 @@ from fuser.schedulers.common import (
     MOST_CACHED,
     arrays_read,
     bytes_read,
-    ceil_power,
     ceildiv,
     coarse,
     deal,
-    hinted,
     load_first,
     misalignment,
     powers,
     widest_vector,
 )
-from fuser.schedulers.params import HINTS, THREADS, VECTORS, Params, one_of, require
+from fuser.schedulers.params import THREADS, VECTORS, Params, one_of, require
 
 FLAT, PERIODIC, ROWS = range(3)
 _MOST_UNROLLED = 16384
@@ -57,7 +55,6 @@ class Pointwise(Params):
     mapping: int = one_of((FLAT, PERIODIC, ROWS))
     """0: all elements in one line. 1: a thread's vectors lie a whole number of periods apart, so that it reads
     broadcast operands once. 2: they lie in successive rows of the innermost loop, and never cross a row's end."""
-    streaming: int = one_of(HINTS)
 
     @classmethod
     def accepts(cls, fusion: Fusion) -> bool:
@@ -91,8 +88,7 @@ class Pointwise(Params):
         for vector, unroll, threads in itertools.product(vectors, (1, 2, 4, 8), (64, 128, 256, 512, 1024)):
             if vector * unroll * threads < 4 * max(size, 256) and vector * unroll * bytes_read(fusion) <= 256:
                 mappings = [FLAT, *[PERIODIC] * (unroll > 1 and _period(fusion) > 0), *[ROWS] * (len(fusion.loops) > 1)]
-                for mapping, streaming in itertools.product(mappings, HINTS if vector > 1 else (0,)):
-                    yield cls(vector, unroll, threads, mapping, streaming)
+                yield from (cls(vector, unroll, threads, mapping) for mapping in mappings)
 
     def check(self, fusion: Fusion, device: Device) -> None:
         super().check(fusion, device)
@@ -114,8 +110,12 @@ class Pointwise(Params):
         period, span = math.lcm(_period(fusion), self.vector), self.threads * self.vector
         return next(n for n in itertools.count(period, period) if ceildiv(n, span) * span <= 1.04 * n)
 
+    def _busy(self, vectors: int, lanes: int) -> tuple[float, int]:
+        """Roughly, the share of threads that have work in rows of so many vectors; more lanes settle a tie."""
+        return round(vectors / ceildiv(vectors, lanes) * (self.threads // lanes) / self.threads, 1), lanes
+
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
-        nest = fusion.nest(device).launch(streaming=hinted(fusion, self.streaming))
+        nest = fusion.nest(device)
         if not fusion.loops:
             return nest
         row, lanes = fusion.loops[0], self.threads
@@ -134,7 +134,8 @@ class Pointwise(Params):
                 and by.hi >= self.vector - 1
             ):
                 nest = nest.shift(column, by)
-            lanes = min(lanes, ceil_power(ceildiv(nest.current(column).extent.hi, self.vector)))
+            vectors = ceildiv(nest.current(column).extent.hi, self.vector)
+            lanes = max((n for n in (vectors, *powers(32, lanes)) if n <= lanes), key=lambda n: self._busy(vectors, n))
         nest, (across, thread, lane) = deal(nest, column, lanes, self.vector)
         nest, (down, beside, step) = deal(nest, row, self.threads // lanes, self.unroll)
         nest = nest.reorder(down, across, beside, step, thread, lane).bind([down, across], "block")

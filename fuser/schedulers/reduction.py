@@ -20,7 +20,6 @@ from fuser.schedulers.common import (
     coarse,
     deal,
     floor_power,
-    hinted,
     load_first,
     powers,
     widest_vector,
@@ -35,10 +34,14 @@ from fuser.schedulers.folding import (
     in_chunks,
     is_inner,
     main_access,
+    run_length,
     staged_rows,
     state_bytes,
+    streamed,
+    turned_streams,
 )
 from fuser.schedulers.params import FLAG, one_of, require
+from fuser.schedulers.turning import own_order
 
 
 def _wraps(fusion: Fusion) -> bool:
@@ -49,6 +52,13 @@ def _wraps(fusion: Fusion) -> bool:
     return (main.stride(outer), main.stride(inner)) == (inner.extent.hi, 1) and (
         not is_inner(fusion) or len(fusion.reduced) > 1
     )
+
+
+def _crossed(fusion: Fusion) -> Loop | None:
+    """Where nothing is kept: the fastest loop of the streams that are not contiguous along the innermost."""
+    accesses = [] if fusion.kept else turned_streams(fusion)
+    fastest = own_order(accesses[0])[0] if accesses else None
+    return None if fastest is fusion.loops[-1] else fastest
 
 
 def _sizes(fusion: Fusion) -> tuple[int, int]:
@@ -75,6 +85,8 @@ class Reduction(Folding):
     """Short rows pass through shared memory as one flat span."""
     wrapped: int = one_of(FLAG)
     """Vectors run on across the end of the innermost loop, and the partial results are sorted out afterwards."""
+    streaming: int = one_of(FLAG)
+    """The large inputs are hinted to leave the caches first, which keeps a small output in L2."""
 
     @classmethod
     def accepts(cls, fusion: Fusion) -> bool:
@@ -138,8 +150,16 @@ class Reduction(Folding):
             ):
                 yield cls(1, 1, threads, lanes, batch, staged=1)
         vectors = (
-            {widest, math.gcd(last, widest), widest // 2 or 1} if len(fusion.loops) > 1 else {widest, widest // 2 or 1}
+            {widest, math.gcd(run_length(fusion), widest), widest // 2 or 1}
+            if len(fusion.loops) > 1 or run_length(fusion) == 1
+            else {widest, widest // 2 or 1}
         )
+        if _crossed(fusion) is not None:
+            for vector, unroll, threads, lanes, n in itertools.product(
+                sorted(vectors), (1, 2, 4, 8), (256, 512), (8, 16, 32), (4, 8, 16)
+            ):
+                yield cls(vector, unroll, threads, lanes, split=n * device.processors)
+            return
         for vector, threads, wrapped in itertools.product(
             sorted(vectors), (128, 256, 512, 1024), FLAG[: 1 + (odd and _wraps(fusion))]
         ):
@@ -157,7 +177,10 @@ class Reduction(Folding):
             count = ceildiv(length if inner else volume(fusion.kept) * wrap, vector)
             if inner:
                 choices = (
-                    powers(max(1, min(WARP, floor_power(count // 16))), min(threads, ceil_power(count)))
+                    powers(
+                        4 if turned_streams(fusion) else max(1, min(WARP, floor_power(count // 16))),
+                        min(threads, ceil_power(count)),
+                    )
                     if fusion.kept
                     else [threads]
                 )
@@ -208,6 +231,7 @@ class Reduction(Folding):
             self.batch * self.unroll * self.vector <= 256, "batch × unroll × vector is more than 256 elements a thread"
         )
         alone = self.cluster == self.split == 1
+        require(self.cluster == 1 or not self.in_tiles(fusion), "threads along two reduced loops take no cluster")
         if self.staged:
             require(
                 alone and self.vector == self.unroll == 1 and not self.wrapped,
@@ -238,13 +262,32 @@ class Reduction(Folding):
         nest = in_chunks(nest.bind([row, thread], "thread").unroll(batch).vectorize(lane))
         return in_chunks(deal_fold(load_first(nest, arrays_read(fusion), step), stages[0], self.threads, in_block=True))
 
+    def in_tiles(self, fusion: Fusion) -> bool:
+        return self.lanes < self.threads and _crossed(fusion) is not None
+
+    def _tile_by_tile(self, nest: LoopNest, fusion: Fusion, stages: list[str]) -> LoopNest:
+        """All loops are reduced, and the streams disagree on which is fastest: a block's threads lie along both."""
+        down, across = _crossed(fusion), fusion.loops[-1]
+        assert down is not None
+        nest, (_, thread, lane) = deal(nest, across, self.lanes, self.vector)
+        nest, (_, batch, row) = deal(nest, down, self.unroll, self.threads // self.lanes)
+        nest = nest.reorder(*fusion.loops, batch, row, thread, lane).merge(*fusion.loops)
+        nest, (step, block) = deal(nest, fusion.loops[0], self.split)
+        nest = nest.reorder(block, step)
+        if self.split > 1:
+            nest = deal_fold(nest.rfactor(stages, [block], "global", fresh=[block]), stages[0])
+        nest = nest.bind([block], "block").bind([row, thread], "thread").unroll(batch).vectorize(lane)
+        return load_first(self.turned(in_chunks(nest), fusion, step), arrays_read(fusion), step)
+
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
-        nest = fusion.nest(device).launch(streaming=hinted(fusion, self.streaming))
+        nest = fusion.nest(device).launch(streaming=[array.name for array in streamed(fusion) if self.streaming])
         stages = [statement.stage for statement in fusion.reductions]
         if self.staged:
             return staged_rows(nest, fusion, self.threads, self.lanes, self.batch)
         if self.wrapped and is_inner(fusion):
             return self._whole_results_in_a_block(nest, fusion, stages)
+        if self.in_tiles(fusion):
+            return self._tile_by_tile(nest, fusion, stages)
         kept: list[Loop] = list(fusion.kept)
         wrap: list[Loop] = []
         if self.wrapped:
@@ -262,4 +305,5 @@ class Reduction(Folding):
             )
             nest = deal_fold(nest.merge(*columns) if columns else nest, stages[0])
         nest = self.deal_kept(nest, columns[0] if columns else None, parts, beside, self.batch)
-        return load_first(in_chunks(nest), arrays_read(fusion), parts.step)
+        nest = self.turned(in_chunks(nest), fusion, parts.step, self.batch)
+        return load_first(nest, arrays_read(fusion), parts.step)

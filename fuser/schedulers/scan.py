@@ -19,13 +19,12 @@ from fuser.schedulers.common import (
     ceildiv,
     coarse,
     deal,
-    hinted,
     load_first,
     powers,
     widest_vector,
 )
 from fuser.schedulers.folding import WARP, Folding, is_inner
-from fuser.schedulers.params import FLAG, one_of, require
+from fuser.schedulers.params import one_of, require
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class Scan(Folding):
                     continue
                 blocks, steps = params.kept_blocks(fusion), ceildiv(length, params.span(fusion))
                 if 8 * blocks >= device.processors or steps <= 64:
-                    yield from (replace(params, streaming=streaming) for streaming in FLAG)
+                    yield params
                 if blocks < device.processors:
                     sizes = {ceildiv(steps * blocks, n * device.processors) for n in (4, 16, 32)}
                     yield from (replace(params, steps=size) for size in sorted(sizes) if size < steps)
@@ -110,7 +109,7 @@ class Scan(Folding):
         return nest.unroll(batch).vectorize(lane), step
 
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
-        nest = fusion.nest(device).launch(streaming=hinted(fusion, self.streaming))
+        nest = fusion.nest(device)
         (loop,), stage = fusion.reduced, fusion.scans[0].stage
         nest = self.aligned(nest.merge(*fusion.kept) if fusion.kept else nest, fusion)
         row = nest.current(fusion.kept[0]) if fusion.kept else None

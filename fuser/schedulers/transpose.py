@@ -20,45 +20,23 @@ from fuser.schedulers.common import (
     coarse,
     deal,
     deal_copy,
-    hinted,
     load_first,
     misalignment,
     powers,
 )
-from fuser.schedulers.params import ENDLESS, FLAG, HINTS, THREADS, VECTORS, Params, one_of, require
+from fuser.schedulers.params import ENDLESS, FLAG, THREADS, VECTORS, Params, one_of, require
+from fuser.schedulers.turning import LINE, own_order, through_tiles, turned
 
-_SECTOR, _LINE = 32, 128
+_SECTOR = 32
+_CACHED = 16 * 1024
+"""Bytes of an operand that L1 serves well enough in any order."""
 _MOST_TILES = 8
 _MOST_PER_THREAD = 128
 
 
-def _order(access: Access) -> list[Loop]:
-    """The access's loops, fastest first."""
-    return sorted(access.loops, key=lambda loop: abs(access.stride(loop) or 0))
-
-
-def _scattered(fusion: Fusion, access: Access) -> bool:
-    """Whether walking the loops in their own order touches less than a sector at a time, and another order more."""
-    if len(access.loops) < 2 or fusion.loops[-1] not in access.loops or None in map(access.stride, access.loops):
-        return False
-    run = access.itemsize
-    for own, walked in zip(_order(access), reversed(access.loops), strict=True):
-        if own is not walked:
-            return run < _SECTOR and abs(access.stride(own) or 0) * access.itemsize <= max(run, WIDEST)
-        run *= own.extent.hi
-    return False
-
-
 def _turned(fusion: Fusion) -> list[Access]:
-    """The accesses that go through tiles: the largest scattered one, and those that are contiguous the same way."""
-    scattered = sorted((a for a in fusion.accesses if _scattered(fusion, a)), key=lambda a: -a.nbytes)
-    arrays = {a.buffer.array for a in scattered if _order(a)[0] is _order(scattered[0])[0]}
-    arrays -= {
-        a.buffer.array
-        for a in fusion.accesses
-        if a.written and len({b.written for b in fusion.accesses if b.buffer.array is a.buffer.array}) > 1
-    }
-    return [a for a in (*scattered, *(a for a in fusion.accesses if a not in scattered)) if a.buffer.array in arrays]
+    large = max(access.nbytes for access in fusion.accesses)
+    return turned(fusion, [access for access in fusion.accesses if access.nbytes >= min(large, _CACHED)], LINE)
 
 
 def _sides(fusion: Fusion) -> tuple[Access, Access]:
@@ -92,10 +70,8 @@ class Transpose(Params):
     vector_out: int = one_of(VECTORS)
     order: int = one_of(FLAG)
     """Successive blocks follow 0: the output, or 1: the turned arrays."""
-
     lines: int = one_of(range(3))
     """A warp writes 0: one run of the output, 1: a line of each of several runs, 2: one run, from a sector's start."""
-    streaming: int = one_of(HINTS)
 
     @classmethod
     def accepts(cls, fusion: Fusion) -> bool:
@@ -127,18 +103,14 @@ class Transpose(Params):
             for threads, *vectors, order in itertools.product((128, 256, 512, 1024), sorted(ins), sorted(outs), FLAG):
                 if threads * max(vectors) <= max(size, 256) and size <= 32 * threads * min(vectors):
                     params = replace(tile, threads=threads, vector_in=vectors[0], vector_out=vectors[1], order=order)
-                    styles = [0, 1] if vectors[1] > 1 else [0]
-                    for lines, streaming in itertools.product(
-                        styles if vectors[1] <= even else [], FLAG[: 1 + (vectors[0] > 1)]
-                    ):
-                        yield replace(params, lines=lines, streaming=streaming)
+                    yield from (replace(params, lines=n) for n in FLAG[: (vectors[1] <= even) * (1 + (vectors[1] > 1))])
                     if even * sides[1].itemsize < WIDEST:
                         yield replace(params, lines=2)
 
     def _aligned(self, fusion: Fusion, access: Access) -> int:
         """The widest vector at which each of the tile's contiguous runs starts."""
         groups = {loop: (loops, size) for loops, size in self._tile(fusion) for loop in loops}
-        order, starts, run = _order(access), [WIDEST // access.itemsize, index.terms(access.address)[1]], 1
+        order, starts, run = own_order(access), [WIDEST // access.itemsize, index.terms(access.address)[1]], 1
         for position, loop in enumerate(order):
             loops, size = groups.get(loop, ([loop], 1))
             if access.stride(loop) != run:
@@ -151,7 +123,7 @@ class Transpose(Params):
 
     def _tile(self, fusion: Fusion) -> list[tuple[list[Loop], int]]:
         """Groups of loops to merge, outermost first in each, and the tile's extent along each group."""
-        orders = _order(_turned(fusion)[0]), fusion.loops[::-1]
+        orders = own_order(_turned(fusion)[0]), fusion.loops[::-1]
         runs = _covering(orders[0], self.tile_in), _covering(orders[1], self.tile_out)
         if set(runs[0]).isdisjoint(runs[1]):
             return [
@@ -193,29 +165,24 @@ class Transpose(Params):
         return coarse(loop.extent.hi) if loop.extent.hi <= 64 else ENDLESS
 
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
-        nest, turned = fusion.nest(device).launch(streaming=hinted(fusion, self.streaming)), _turned(fusion)
+        nest, tiles = fusion.nest(device), _turned(fusion)
         inner: dict[Loop, Loop] = {}
         merged: set[Loop] = set()
         for loops, size in self._tile(fusion):
             nest, (_, part) = deal(nest.merge(*loops), loops[0], size)
             inner |= dict.fromkeys(loops, part)
             merged.update(loops[1:])
-        theirs = _order(turned[0])[::-1]
+        theirs = own_order(tiles[0])[::-1]
         walk = [*(x for x in fusion.loops if x not in theirs), *theirs] if self.order else fusion.loops
         blocks = [loop for loop in walk if loop not in merged]
         ins, outs = (list(dict.fromkeys(inner[x] for x in order if x in inner)) for order in (theirs, fusion.loops))
         nest = nest.reorder(*blocks, *(x for x in outs if x not in ins), *ins).bind(blocks, "block")
-        before = set(nest.stages)
-        for name in dict.fromkeys(access.buffer.name for access in turned if not access.written):
-            nest = nest.cache(name, blocks[-1], "shared")
-        copies = [stage for stage in nest.stages if stage not in before]
-        for stage in [s.stage for s in nest.statements if any(a.written and a.buffer in s.targets for a in turned)]:
-            nest, copies = nest.cache_write(stage, blocks[-1], "shared"), [*copies, stage]
+        nest, copies = through_tiles(nest, tiles, blocks[-1])
         for stage in copies:
             nest = deal_copy(
                 nest, [x for x in nest.loops_of(stage) if x.id not in nest.marks], self.threads, self.vector_in
             )
-        line = min(_LINE // turned[0].itemsize, 8 * self.vector_out)
+        line = min(LINE // tiles[0].itemsize, 8 * self.vector_out)
         if self.lines == 1 and len(outs) > 1 and outs[-1].extent.hi % line == 0:
             nest, (lines, within) = deal(nest, outs[-1], line)
             outs = [*outs[:-2], lines, outs[-2], within]

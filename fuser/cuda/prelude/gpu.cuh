@@ -37,24 +37,13 @@ DEVICE u32 funnel(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, hig
 // Hides a word's origin, so that values unpacked from it earlier are not kept alive.
 DEVICE void forget(u32& word) { asm volatile("" : "+r"(word)); }
 
-// Global memory that is read once, and that no thread of the launch writes; or that is written once. Its lines
-// are the first to leave L2.
-#if __CUDA_ARCH__ >= 800
-DEVICE u64 first_out() { u64 policy; asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy)); return policy; }
-#define ONCE "ld.global.L2::cache_hint"
+// Global memory that is read once, and that no thread of the launch writes. Its lines leave the caches first.
 template <int N> DEVICE Words<N> read_once(const Words<N>* from) {
   Words<N> r;
-  if constexpr (N == 4) asm(ONCE ".v4.u32 {%0, %1, %2, %3}, [%4], %5;" : "=r"(r.at[0]), "=r"(r.at[1]), "=r"(r.at[2]), "=r"(r.at[3]) : "l"(from), "l"(first_out()));
-  else if constexpr (N == 2) asm(ONCE ".v2.u32 {%0, %1}, [%2], %3;" : "=r"(r.at[0]), "=r"(r.at[1]) : "l"(from), "l"(first_out()));
-  else asm(ONCE ".u32 %0, [%1], %2;" : "=r"(r.at[0]) : "l"(from), "l"(first_out()));
+  if constexpr (N == 4) asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(r.at[0]), "=r"(r.at[1]), "=r"(r.at[2]), "=r"(r.at[3]) : "l"(from));
+  else if constexpr (N == 2) asm("ld.global.nc.L1::no_allocate.v2.u32 {%0, %1}, [%2];" : "=r"(r.at[0]), "=r"(r.at[1]) : "l"(from));
+  else asm("ld.global.nc.L1::no_allocate.u32 %0, [%1];" : "=r"(r.at[0]) : "l"(from));
   return r;
-}
-#else
-template <int N> DEVICE Words<N> read_once(const Words<N>* from) { return *from; }
-#endif
-template <int N> DEVICE void write_once(Words<N>* to, Words<N> v) {
-  if constexpr (N == 4) asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.at[0]), "r"(v.at[1]), "r"(v.at[2]), "r"(v.at[3]));
-  else *to = v;
 }
 
 // A dependent launch may start once every block before it has called `release_next`, and must call
@@ -81,16 +70,10 @@ template <int N> DEVICE void fetch(Words<N>* to, const Words<N>* from) {
   if constexpr (N == 4) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from) : "memory");
   else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(4 * N) : "memory");
 }
-template <int N> DEVICE void fetch_once(Words<N>* to, const Words<N>* from) {
-  u32 address = __cvta_generic_to_shared(to);
-  if constexpr (N == 4) asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(address), "l"(from), "l"(first_out()) : "memory");
-  else asm volatile("cp.async.ca.shared.global.L2::cache_hint [%0], [%1], %2, %3;" ::"r"(address), "l"(from), "n"(4 * N), "l"(first_out()) : "memory");
-}
 DEVICE void commit_fetches() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int K> DEVICE void await_fetches() { asm volatile("cp.async.wait_group %0;" ::"n"(K) : "memory"); }
 #else
 template <int N> DEVICE void fetch(Words<N>* to, const Words<N>* from) { *to = *from; }
-template <int N> DEVICE void fetch_once(Words<N>* to, const Words<N>* from) { *to = *from; }
 DEVICE void commit_fetches() {}
 template <int K> DEVICE void await_fetches() {}
 #endif

@@ -73,9 +73,7 @@ template <class T> DEVICE void send(T* slots, int at, int rank, T value) { *peer
 template <int W, class T, int N, class I> DEVICE void load_words(Packed<T, N>& to, int at, const T* from, I i) { to.put(at, *wide<W>(from + i)); }
 template <int W, class T, int N, class I> DEVICE void load_words_once(Packed<T, N>& to, int at, const T* from, I i) { to.put(at, read_once(wide<W>(from + i))); }
 template <int W, class T, int N, class I> DEVICE void store_words(T* to, I i, const Packed<T, N>& from, int at) { *wide<W>(to + i) = from.template words<W>(at); }
-template <int W, class T, int N, class I> DEVICE void store_words_once(T* to, I i, const Packed<T, N>& from, int at) { write_once(wide<W>(to + i), from.template words<W>(at)); }
 template <int W, class T, class I> DEVICE void fetch_words(T* to, int at, const T* from, I i) { fetch(wide<W>(to + at), wide<W>(from + i)); }
-template <int W, class T, class I> DEVICE void fetch_words_once(T* to, int at, const T* from, I i) { fetch_once(wide<W>(to + at), wide<W>(from + i)); }
 
 // to[at + n] = from[shift + n] for n < COUNT, where shift < LIMIT need not be a constant.
 template <int COUNT, int LIMIT, class T, int N, int M> DEVICE void realign(Packed<T, N>& to, int at, Packed<T, M> from, int shift) {

@@ -88,10 +88,6 @@ EXPORT void fuser_read_once(void* to, const void* from, int bytes) {
   check_global_only<Use::read_once>(u64(from), bytes, SITE);
   memcpy(to, from, bytes);
 }
-EXPORT void fuser_write_once(void* to, const void* from, int bytes) {
-  check_global_only<Use::write>(u64(to), bytes, SITE);
-  memcpy(to, from, bytes);
-}
 
 EXPORT u64 fuser_shared_memory() { return me->block->arena; }
 
