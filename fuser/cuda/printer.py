@@ -228,7 +228,7 @@ def _entry(
 
 def print_kernel(nest: LoopNest) -> Printed:
     routines, names = lower(nest), _Names()
-    scratch = [s for r in routines for s in written(r.body) if s.memory == "global" and not s.array]
+    scratch = [s for s in written(node for r in routines for node in r.body) if s.memory == "global" and not s.array]
     parameters = [
         *(f"{'' if a.written else 'const '}{C_TYPES[a.dtype]}* __restrict__ {names(a, a.name)}" for a in nest.arrays),
         *(f"{C_TYPES[s.dtype]}* {names(s, s.name)}" for s in scratch),

@@ -54,7 +54,7 @@ def _formulas(rng, name, v, partner):
     yield f"{name} - {name}.{fold}axis={axes}, keepdims=True)"
     yield f"np.atleast_1d({name}.{fold}axis={axes}))"
     yield f"{name}.argmax(axis={axis}, keepdims=True).astype({dtype})"
-    yield f"np.cumsum({name}, {axis}, {dtype})"
+    yield from [f"np.cumsum({name}, {axis}, {dtype})", f"np.maximum.accumulate({name}, {axis})"]
     yield f"{name}.transpose({rng.sample(range(v.ndim), v.ndim)})"
     yield rng.choice([f"np.flip({name}, {axis})", f"np.roll({name}, 1, {axis})", f"along({name}, {axis}, 0, None, 2)"])
     yield rng.choice([f"{name}.reshape(-1)", f"{name}.reshape({v.shape[::-1]})"])
@@ -79,7 +79,7 @@ def random_program(rng):
     program = Program("", tuple(shape), rng.choice(DTYPES), rng.choice((0, 0, 0, 1)))
     values, lines = dict(zip("xw", program.arguments(), strict=True)), []
     made = ["x"]
-    for n in range(rng.randint(1, 5)):
+    for n in range(rng.randint(2, 5)):
         name = rng.choice(made[-2:] + made[-1:])
         partner = rng.choice([other for other, v in values.items() if _fits(v, values[name])])
         formula = rng.choice(list(_formulas(rng, name, values[name], partner)))

@@ -21,9 +21,10 @@ LIMITS = ("are more than the", "elements in each thread", "cannot all run at onc
 class Moves:
     """One method for each operation. It draws arguments that are plausible, and often legal."""
 
-    def __init__(self, rng, nest):
+    def __init__(self, rng, nest, focus):
         self.rng, self.nest = rng, nest
-        self.statement = self.pick([s for s in nest.statements if s.loops])
+        stays = focus in nest.stages and rng.random() < 0.6
+        self.statement = nest.statement(focus) if stays else self.pick([s for s in nest.statements if s.loops])
 
     def pick(self, preferred, otherwise=None):
         return self.rng.choice(preferred or otherwise or self.nest.statements)
@@ -131,9 +132,13 @@ WEIGHTS = {
 }  # fmt: skip
 
 
-def _kinds(nest):
+def _kinds(nest, last):
     kinds = [kind for kind, weight in WEIGHTS.items() for _ in range(weight)]
-    return kinds + ["scan_in_pieces"] * 12 * any(isinstance(s, Scan) and len(s.along) > 1 for s in nest.statements)
+    if last is None:
+        kinds += ["compute_at"] * 40
+    elif last.startswith("split"):
+        kinds += ["bind", "bind", "vectorize", "compute_at"] * 12
+    return kinds + ["scan_in_pieces"] * 30 * any(isinstance(s, Scan) and len(s.along) > 1 for s in nest.statements)
 
 
 def _outcome(function, program):
@@ -150,9 +155,10 @@ def try_schedule(rng, counts, say):
     jitted = fuser.jit(program.function, device="emulator")
     built_in = rng.random() < 0.1
     nest = rng.choice(jitted.schedules(*program.arguments())) if built_in else jitted.loops(*program.arguments())
-    for _ in range(rng.randint(1, 4 if built_in else 14)):
-        kind = rng.choice(_kinds(nest))
-        arguments = list(getattr(Moves(rng, nest), kind)())
+    kind = focus = None
+    for _ in range(rng.randint(1, 4) if built_in else rng.randint(3, 16)):
+        kind, moves = rng.choice(_kinds(nest, kind)), Moves(rng, nest, focus)
+        focus, arguments = moves.statement.stage, list(getattr(moves, kind)())
         options = arguments.pop() if arguments and isinstance(arguments[-1], dict) else {}
         counts["tried"] += 1
         try:
@@ -168,6 +174,7 @@ def try_schedule(rng, counts, say):
     except (fuser.ScheduleError, fuser.LimitError) as error:
         assert isinstance(error, fuser.LimitError) or any(limit in str(error) for limit in LIMITS)
         counts["past a limit"] += 1
+        say(str(error))
         return
     for ours, theirs in zip(_outcome(compiled, program), _outcome(program.function, program), strict=True):
         tolerance = {"rtol": 1e-4, "atol": 1e-6} if theirs.dtype.kind == "f" else None
