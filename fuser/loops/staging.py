@@ -108,7 +108,8 @@ def cache(
         known = sorted({read.source.name for s in nest.statements for read in s.reads})
         raise ScheduleError(f"nothing reads {source!r}; the buffers that are read are {', '.join(known)}")
     at = None if at is None else nest.current(at)
-    if at is not None and not any(read in s.reads for s in nest.statements_in(at) for read in reads):
+    # A scheduler asks for every array, whether or not an earlier copy has taken its read along.
+    if nest.origin and at is not None and not any(read in s.reads for s in nest.statements_in(at) for read in reads):
         readers = ", ".join(s.stage for s in nest.statements if not reads.keys().isdisjoint(s.reads))
         raise ScheduleError(f"nothing inside {at.name} reads {source}; cache it at a loop of {readers}")
     for read in reads:
