@@ -87,6 +87,10 @@ class Jitted:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
+    def __reduce__(self) -> str:
+        """Like a function, it is pickled by name, and is its own copy."""
+        return getattr(self, "__qualname__", name_of(self.function))
+
     def bind(self, /, *args: Any, **kwargs: Any) -> Call:
         """Like a call, it takes the function's random numbers from the stream."""
         compiled, arrays, numbers = self._find(args, kwargs)
@@ -189,6 +193,8 @@ class _Method:
         return Jitted(MethodType(self.jitted.function, self.instance), self.jitted.device, self.jitted.pinned)
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
         return getattr(self.bound, name)
 
 

@@ -17,7 +17,6 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from fuser.graph.nodes import Shape, compute
@@ -93,7 +92,7 @@ def _scaled(x: Any, offset: Any, factor: Any) -> Any:
 
 def _unit(words: Callable[[int], Any], lane: int, dtype: DType) -> Any:
     """Multiples of the dtype's spacing below 1."""
-    bits = ml_dtypes.finfo(dtype).nmant + 1
+    bits = 8 if dtype.name == "bfloat16" else np.finfo(dtype).nmant + 1
     if dtype == FLOAT64:
         return ((words(lane).astype(_U64) << 32 | words(lane + 1)) >> 64 - bits).astype(dtype) * 2.0**-bits
     return (words(lane) >> 32 - bits).astype(wide(dtype)) * 2.0**-bits

@@ -36,9 +36,8 @@ MISSING: Any = object()
 
 _PURE = {
     "_abc", "_bisect", "_collections", "_functools", "_heapq", "_operator", "_warnings", "abc", "bisect", "builtins",
-    "cmath", "collections", "contextlib", "copy", "enum", "functools", "heapq",
-    "itertools", "json", "math", "ml_dtypes", "numbers", "operator", "scipy", "statistics", "string", "textwrap",
-    "types", "warnings",
+    "cmath", "collections", "contextlib", "copy", "enum", "functools", "heapq", "itertools", "json", "math",
+    "ml_dtypes", "numbers", "operator", "scipy", "statistics", "string", "textwrap", "types", "warnings",
 }  # fmt: skip
 """Libraries whose functions give results that depend on their arguments alone."""
 _FIXED = {"_contextvars", "dataclasses", "decimal", "fractions", "fuser", "logging", "re", "typing"}
@@ -187,7 +186,7 @@ class Capture:
 
     def _function(self, function: FunctionType) -> FunctionType:
         real = function.__code__
-        cells = [(name, cell) for name, cell in zip(real.co_freevars, function.__closure__ or (), strict=True)]
+        cells = list(zip(real.co_freevars, function.__closure__ or (), strict=True))
         new = [name for name, cell in cells if name != "__class__" and id(cell) not in self._stand_ins]
         for name, cell in cells:
             if name in new:

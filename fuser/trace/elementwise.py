@@ -117,12 +117,17 @@ def apply(formula: Callable[..., Expr], operands: Sequence[Any], dtypes: Sequenc
 
 def layout(order: str | None, views: Sequence[View], rank: int) -> Shape | None:
     """The axes of a new array, outermost first, for NumPy's `order` and the views that it is made from."""
-    if order in ("K", None):
+    if order in ("K", "k", None):
         return common_order(views, rank)
     np.empty(0).copy(order)  # type: ignore[arg-type]
     if str(order).upper() == "A":
         order = "F" if views and all(view.is_contiguous("F") and not view.is_contiguous("C") for view in views) else "C"
-    return common_order(views, rank) if order == "k" else axes_in(str(order).upper(), rank)
+    return axes_in(str(order).upper(), rank)
+
+
+def copy_layout(order: str | None, view: View) -> Shape | None:
+    """As `layout`, for a copy, which puts broadcast axes innermost."""
+    return view.order if order in ("K", "k", None) else layout(order, [view], len(view.shape))
 
 
 def assigned(value: Any, like: Array | View, dtype: DType) -> Array:

@@ -48,9 +48,10 @@ class Storage:
         axes = view.within(self.base)
         distinct = [axis for axis, stride in enumerate(self.base.strides) if stride]
         covers = axes is not None and view.size == math.prod(self.base.shape[axis] for axis in distinct)
+        separate = axes if axes and all(axis.is_nested for axis in axes) else None  # else a sum cannot be undone
 
         def formula(*at: Expr) -> Expr:
-            equations = [(view, _position(self.base, at))] if axes is None else [(axes[a], at[a]) for a in distinct]
+            equations = [(separate[a], at[a]) for a in distinct] if separate else [(view, _position(self.base, at))]
             indices, inside = _solve(equations, len(view.shape))
             return value[indices] if covers else scalar.where(inside, value[indices], self.contents[at])
 

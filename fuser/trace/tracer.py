@@ -68,9 +68,9 @@ def trace(
     extents = [storage.layout.extent for storage in arguments.storages]
     shares = partial(sharing, extents=extents, written=written) if written and len(every) > 1 else None
     scalars = Tape(list(state.scalars.values()))
-    shared = shares and shares(every)
+    shared, random = shares and shares(every), state.draws > 0
     return Traced(
-        program, state.answers, scalars, state.draws > 0, rebuild, capture.guards, state.unguarded, shares, shared
+        program, state.answers, scalars, random, rebuild, capture.guards, state.unguarded, shares, shared
     ), every
 
 

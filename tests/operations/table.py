@@ -243,6 +243,7 @@ CONSTRUCTORS = {
     "arange": [lambda v: np.arange(7, dtype=v.dtype), lambda v: np.arange(9.5, 1, -1.25, v.dtype)],
     "linspace": [lambda v: (np.linspace(0, 9, 7, dtype=v.dtype), np.linspace(v[0], v[1:], 4, endpoint=False))],
     "eye": [lambda v: np.eye(3, 4, 1, v.dtype)],
+    "indices": [lambda v: (np.indices((2, 3), v.dtype), *np.indices((2, 3), v.dtype, sparse=True))],
     "identity": [lambda v: np.identity(2, v.dtype)],
     "tri": [lambda v: np.tri(3, k=-1, dtype=v.dtype)],
     "array": [

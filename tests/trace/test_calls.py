@@ -1,6 +1,8 @@
 """Arguments, results and the cache of a jitted function."""
 
+import copy
 import functools
+import pickle
 import sys
 from collections import OrderedDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
@@ -116,6 +118,16 @@ def test_the_decorator_takes_a_device_and_keeps_the_name(x):
     assert (double.__name__, double.__doc__, double.bind(x).backend.name) == ("double", "Twice.", "emulator")
     with pytest.raises(TypeError, match="by name"):
         fuser.jit("cuda")
+
+
+@fuser.jit
+def halved(x):
+    return x / 2
+
+
+def test_it_is_copied_and_pickled_like_a_function():
+    assert copy.deepcopy(halved) is halved
+    assert pickle.loads(pickle.dumps(halved)) is halved
 
 
 def test_bind_gives_what_a_run_needs(x):

@@ -16,6 +16,7 @@ VIEWS_OR_COPIES = [
     lambda y: y.reshape(2, 3, 2)[:, 1],
     lambda y: np.einsum("ii->i", y[:, 1:]),
     lambda y: np.split(y, 2, 1)[1],
+    lambda y: y.reshape(-1)[:10].reshape(2, 5)[:, :3],
     lambda y: y[[0, 1]],
     lambda y: y[1, 2],
     lambda y: y[1, 2, ...],
@@ -36,6 +37,15 @@ def test_a_write_reaches_the_base_where_numpys_does(x, agrees, order):
         return results
 
     agrees(f, np.asarray(x, order=order))
+
+
+def test_results_of_a_broadcast_array_are_laid_out_as_numpys(x):
+    def f(x):
+        results = x + 1, np.array(x), np.zeros_like(x), x.cumsum(2), x.sum(1), np.roll(x, 1, 1), np.concatenate([x, x])
+        return [y.strides for y in results]
+
+    stretched = np.broadcast_to(x, (2, 3, 4))
+    assert fuser.jit(f)(stretched) == f(stretched)
 
 
 def test_a_view_sees_later_writes_and_a_result_does_not(x, agrees):

@@ -14,8 +14,8 @@ from fuser.graph.nodes import Shape, compute
 from fuser.ir import scalar
 from fuser.ir.dtypes import C_TYPES, FLOAT64, INT64, kind
 from fuser.trace.array import Array, fresh
-from fuser.trace.dispatch import implements, is_traced, static
-from fuser.trace.elementwise import asarray, assigned, converted, layout, mask, specimen, supported, wide
+from fuser.trace.dispatch import call, implements, is_traced, static
+from fuser.trace.elementwise import asarray, assigned, converted, copy_layout, layout, mask, specimen, supported, wide
 from fuser.trace.numbers import calculate, is_number, peek
 from fuser.trace.views import dense
 
@@ -56,8 +56,8 @@ def _full_like(
 ) -> Array:
     like = asarray(a)
     sizes = like.shape if shape is None else _shape(shape)
-    views = [like.window] if len(sizes) == like.ndim else []
-    return _filled(sizes, fill_value, like.dtype if dtype is None else dtype, layout(order, views, len(sizes)))
+    axes = copy_layout(order, like.window) if len(sizes) == like.ndim else layout(order, [], len(sizes))
+    return _filled(sizes, fill_value, like.dtype if dtype is None else dtype, axes)
 
 
 def _uniform(
@@ -139,6 +139,18 @@ implements(np.tri, constructor=True)(partial(_diagonals, "less_equal"))
 implements(np.identity, constructor=True)(lambda n, dtype=None, *, like=None: _diagonals("equal", n, dtype=dtype))
 
 
+@implements(np.indices, constructor=True)
+def _indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+    shape, final = _shape(tuple(dimensions)), supported(dtype)
+    axes = tuple(
+        call(np.arange, [size], {"dtype": final})[(..., *[None] * (len(shape) - 1 - axis))]
+        for axis, size in enumerate(shape)
+    )
+    if sparse:
+        return tuple(array(axis, ndmin=len(shape)) for axis in axes)
+    return np.stack([np.broadcast_to(axis, shape) for axis in axes]) if shape else NotImplemented
+
+
 @implements(np.diag)
 def _diag(v: Any, k: Any = 0) -> Any:
     x, offset = asarray(v), operator.index(k)
@@ -168,7 +180,7 @@ def array(
     if copy is False and not kept:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     if copy or not kept:
-        made = fresh(made.tensor, layout(order, [made.window], made.ndim))
+        made = fresh(made.tensor, copy_layout(order, made.window))
     return made[(None,) * (ndmin - made.ndim) + (...,)] if ndmin > made.ndim else made
 
 

@@ -17,7 +17,7 @@ from fuser.ir.dtypes import INDEX, INT64, kind
 from fuser.ir.expr import Expr, Op
 from fuser.ir.rewrite import substituter
 from fuser.trace import known
-from fuser.trace.array import Array, Scalar, result
+from fuser.trace.array import Array, Scalar, fresh, result
 from fuser.trace.dispatch import implements, static
 from fuser.trace.elementwise import asarray, assigned, constant, converted, deliver, stretched
 from fuser.trace.functions import masks
@@ -176,7 +176,7 @@ def getitem(array: Array, key: Any, in_range: bool = False) -> Any:
         indices.update({axis: gather.index(axis, at[start:stop]) for axis in gather.picks})
         return source[[indices[axis] for axis in range(view.ndim)]]
 
-    return result(compute(gather.shape, formula))
+    return (fresh if any(item is Ellipsis for item in items) else result)(compute(gather.shape, formula))
 
 
 @implements(operator.setitem)

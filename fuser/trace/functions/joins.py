@@ -17,7 +17,7 @@ from fuser.trace.dispatch import implements, is_traced, static
 from fuser.trace.elementwise import asarray, converted, deliver, destination, element, operand, specimen, supported
 from fuser.trace.functions.reductions import miniature
 from fuser.trace.numbers import calculate, is_number
-from fuser.trace.views import common_order
+from fuser.trace.views import common_order, strided
 
 
 def _put(at: Sequence[Any], axis: int, value: Any) -> tuple[Any, ...]:
@@ -51,7 +51,9 @@ def concatenate(
         return scalar.where(at[along] < starts[middle], among(first, middle, at), among(middle, stop, at))
 
     joined = compute(_put(like.shape, along, starts[-1]), lambda *at: among(0, len(tensors), at))
-    return deliver(fresh(joined, common_order([piece.window for piece in pieces], like.ndim)), out)
+    # Here NumPy lays a broadcast axis innermost, so its stride of 0 must count.
+    views = [strided(piece.shape, [abs(stride) + 1 for stride in piece.window.strides]) for piece in pieces]
+    return deliver(fresh(joined, common_order(views, like.ndim)), out)
 
 
 @implements(np.append)
@@ -69,10 +71,8 @@ def _mirrored(i: Expr, size: int, repeats_edge: bool) -> Expr:
     period = 2 * (size - 1 + gap)
     if not period:
         return index.const(0)
-    if i.lo >= -(size - 1 + gap) and i.hi <= period - gap:
-        once = index.maximum(i, -gap - i)
-    else:
-        once = i % period
+    near = i.lo >= -(size - 1 + gap) and i.hi <= period - gap
+    once = index.maximum(i, -gap - i) if near else i % period
     return _clamped(index.minimum(once, period - gap - once), size)  # which proves that the read is in range
 
 

@@ -19,6 +19,7 @@ from fuser.trace.array import Array, fresh, result
 from fuser.trace.dispatch import implements, static
 from fuser.trace.elementwise import apply, asarray, assigned, converted, deliver, destination, mask, supported, wide
 from fuser.trace.state import refusal
+from fuser.trace.views import common_order
 
 UNSET: Any = np._NoValue
 _LOGICAL = {"logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor"}
@@ -40,10 +41,11 @@ def axes_of(array: Array, axis: Any) -> Shape:
 def folded(tensor: Tensor, source: Array, axes: Shape, keepdims: Any) -> Array:
     """The array for a tensor that is `source` without `axes`."""
     kept = [axis for axis in range(source.ndim) if axis not in axes]
+    order = common_order([source.window], source.ndim) or range(source.ndim)
     if keepdims and axes:
         shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
-        return fresh(compute(shape, lambda *at: tensor[[at[axis] for axis in kept]]), source.window.order)
-    return result(tensor, tuple(kept.index(axis) for axis in source.window.order if axis in kept))
+        return fresh(compute(shape, lambda *at: tensor[[at[axis] for axis in kept]]), tuple(order))
+    return result(tensor, tuple(kept.index(axis) for axis in order if axis in kept))
 
 
 def rounded(array: Array, dtype: DType) -> Array:
@@ -130,7 +132,7 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
         return deliver(values.copy(), out)
     if name is None:
         return deliver(np.stack(_serially(ufunc, values, along), along), out)  # type: ignore[arg-type]
-    running = fresh(nodes.scan(name, converted(values, wide(loop)).tensor, along), a.window.order)
+    running = fresh(nodes.scan(name, converted(values, wide(loop)).tensor, along), common_order([a.window], a.ndim))
     if name in _CHANGES_ONE_ELEMENT:
         first = (slice(None),) * along + (0,)
         running[first] = values[first]

@@ -36,7 +36,7 @@ def _each(function: Callable[..., Any], *arrays: Any) -> Any:
 
 
 for _function in _VIEWS:
-    implements(_function)(partial(_view, _function))
+    implements(_function, constructor=_function is np.broadcast_to)(partial(_view, _function))
 for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
     implements(_function)(partial(_each, _function))
 
