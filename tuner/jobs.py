@@ -81,6 +81,18 @@ class Target:
     def default(self) -> Params:
         return self.plan.kernels[self.number].params
 
+    @property
+    def identity(self) -> dict[str, object]:
+        """The columns that pick this kernel's rows from one device's table."""
+        return {
+            "key": self.fusion.key,
+            "workload": self.workload,
+            "shape": self.job.labels.shape,
+            "dtype": self.job.labels.dtype,
+            "scheduler": self.default.scheduler,
+            "scheduler_version": self.default.version,
+        }
+
     @cached_property
     def candidates(self) -> list[Params]:
         return [self.pinned] if self.pinned else schedulers.candidates(self.fusion, self.plan.device)

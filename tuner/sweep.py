@@ -63,17 +63,7 @@ class Sweep:
 
     def _recorded(self, target: Target) -> list[Row]:
         """A pinned candidate is measured afresh, since that is how a failure is reproduced."""
-        if target.pinned:
-            return []
-        labels, default = target.job.labels, target.default
-        return self.record.rows(
-            key=target.fusion.key,
-            workload=target.workload,
-            shape=labels.shape,
-            dtype=labels.dtype,
-            scheduler=default.scheduler,
-            scheduler_version=default.version,
-        )
+        return [] if target.pinned else self.record.rows(**target.identity)
 
     def _tune(self, tuning: Tuning, rig: Rig | None, on_row: Callable[[Row], None]) -> Result:
         def record(rows: Sequence[tuple[Row, Params]]) -> None:

@@ -70,13 +70,18 @@ def _compile(build: Callable[[], Kernel], backend_name: str, device: Device) -> 
 
 
 def _settle(parent: int) -> None:
-    """A worker yields the CPU to the process that measures, leaves Ctrl-C to it, and ends with it."""
+    """A worker yields the CPU to the process that measures."""
     os.nice(5)
+    follow(parent)
+
+
+def follow(parent: int) -> None:
+    """This process leaves Ctrl-C to its parent, and ends with it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    threading.Thread(target=_end_after, args=(parent,), daemon=True).start()
 
 
-def _follow(parent: int) -> None:
+def _end_after(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

@@ -100,10 +100,13 @@ def l2_normalize(x: np.ndarray, *, axis: int) -> np.ndarray:
     return (z / np.maximum(np.sqrt(np.sum(z * z, axis=axis, keepdims=True)), 1e-12)).astype(x.dtype)
 
 
-def group_norm(x: np.ndarray, w: np.ndarray, b: np.ndarray) -> np.ndarray:
+def groups(x: np.ndarray) -> int:
     """Channels that do not divide into groups are normalized one by one."""
-    groups = x.shape[1] if x.shape[1] % GROUP else x.shape[1] // GROUP
-    z = wide(x).reshape(x.shape[0], groups, -1)
+    return x.shape[1] if x.shape[1] % GROUP else x.shape[1] // GROUP
+
+
+def group_norm(x: np.ndarray, w: np.ndarray, b: np.ndarray) -> np.ndarray:
+    z = wide(x).reshape(x.shape[0], groups(x), -1)
     z = (z - mean(z, -1)) / np.sqrt(np.var(z, axis=-1, keepdims=True) + EPS)
     return (z.reshape(x.shape) * wide(w) + wide(b)).astype(x.dtype)
 

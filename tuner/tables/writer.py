@@ -34,31 +34,31 @@ class Writer:
     def append(self, rows: Sequence[tuple[Row, Params]]) -> None:
         """Rows of one scheduler, which are with the operating system on return."""
         params = rows[0][1]
-        lines = [[*(_cell(name, getattr(row, name)) for name in COLUMNS), *p.values().values()] for row, p in rows]
+        lines = [[*(cell(name, getattr(row, name)) for name in COLUMNS), *p.values().values()] for row, p in rows]
         path = self._folder / f"{self._run}-{params.scheduler}.csv"
-        with _writing(self._folder), path.open("a", encoding="utf-8", newline="") as file:
-            file.write(("" if file.tell() else self._heading(params)) + _csv(lines))
+        with writing(self._folder), path.open("a", encoding="utf-8", newline="") as file:
+            file.write(("" if file.tell() else self._heading(params)) + csv_text(lines))
 
     def _heading(self, params: Params) -> str:
         about = {**self._about, "scheduler": params.scheduler, "scheduler_version": params.version}
-        return f"{MAGIC}{json.dumps(about)}\n" + _csv([[*COLUMNS, *map(parameter_column, params.values())]])
+        return f"{MAGIC}{json.dumps(about)}\n" + csv_text([[*COLUMNS, *map(parameter_column, params.values())]])
 
 
 def require_writable(folder: Path) -> None:
-    with _writing(folder):
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
 
 
 @contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise TableError(f"cannot write to {folder}: {error.strerror}. Fix that, or choose another folder") from error
 
 
-def _cell(column: str, value: object) -> object:
+def cell(column: str, value: object) -> object:
     match value:
         case bool():
             return int(value)
@@ -71,7 +71,7 @@ def _cell(column: str, value: object) -> object:
     return value
 
 
-def _csv(lines: Iterable[Iterable[object]]) -> str:
+def csv_text(lines: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(lines)
     return text.getvalue()

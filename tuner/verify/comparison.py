@@ -84,7 +84,8 @@ class Gauge:
         dtype, size = expectation.interval.dtype, expectation.interval.low.size
         bits = _bits(dtype)
         ends = [backend.to_device(np.ascontiguousarray(end).view(bits)) for end in expectation.interval.ends]
-        self._ends = ends[0], ends[-1]
+        self.ends = ends[0], ends[-1]
+        """The bits of the least and of the greatest right values."""
         self._bits = as_bits(backend, array)
         infinity = int(np.array(np.inf, dtype).view(bits)) if kind(dtype) == "f" else 0
         sizes = size, infinity, int(kind(dtype) in "if"), int(expectation.signed_zero)
@@ -103,7 +104,7 @@ class Gauge:
 
     def poison(self) -> None:
         """Fills a C-contiguous array with values that cannot pass."""
-        self._poison([self._bits, *self._ends, self._alarm.flags])
+        self._poison([self._bits, *self.ends, self._alarm.flags])
 
     def compare(self) -> None:
-        self._compare([self._backend.xp.ascontiguousarray(self._bits), *self._ends, self._alarm.flags])
+        self._compare([self._backend.xp.ascontiguousarray(self._bits), *self.ends, self._alarm.flags])

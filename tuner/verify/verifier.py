@@ -60,6 +60,7 @@ class Verifier:
     """Computes the references when it is made, on the host alone. The first check uploads them.
 
     Raises `Unverifiable` if there can be no useful reference. The caller's arrays never change.
+    Without `probing`, only the given arguments are tried.
     """
 
     def __init__(
@@ -68,6 +69,8 @@ class Verifier:
         args: Sequence[Any],
         backend: Backend,
         kwargs: Mapping[str, Any] | None = None,
+        *,
+        probing: bool = True,
     ) -> None:
         function, kwargs = function.function if isinstance(function, fuser.Jitted) else function, kwargs or {}
         arrays: list[Any] = []
@@ -94,7 +97,8 @@ class Verifier:
             raise Unverifiable(
                 f"every result of {name_of(function)} is NaN, so any kernel would pass; give arguments in its domain"
             )
-        further = (self._reference(probe, self._values(probe)) for probe in further_probes(main.arrays, values))
+        probes = further_probes(main.arrays, values) if probing else ()
+        further = (self._reference(probe, self._values(probe)) for probe in probes)
         self._references += [reference for reference in further if not _says_nothing(reference)]
 
     @property
@@ -107,7 +111,20 @@ class Verifier:
         """Device arrays for a run's `out`."""
         return self._trials[0].outputs
 
+    @property
+    def gauges(self) -> list[Gauge]:
+        """Of the results for the given arguments."""
+        return self._trials[0].gauges
+
+    def drop_further_probes(self) -> None:
+        """Frees their memory. Later checks try only the given arguments."""
+        del self._references[1:], self._trials[1:]
+
     def check(self, run: Run) -> Verdict:
+        with self._backend.current():
+            return Right() if self.passes(run) else self._diagnosis()
+
+    def passes(self, run: Run) -> bool:
         """Runs every probe, and waits for the device once."""
         with self._backend.current():
             for trial in self._trials:
@@ -115,7 +132,7 @@ class Verifier:
                 run(self._arguments(trial), self.scalars, trial.outputs)
                 for gauge in trial.gauges:
                     gauge.compare()
-            return self._diagnosis() if self._alarm.rang() else Right()
+            return not self._alarm.rang()
 
     @cached_property
     def _alarm(self) -> Alarm:

@@ -1,0 +1,116 @@
+"""What is left to measure of each case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+
+from fuser.graph.nodes import Constant, Input, Shape
+from fuser.plan import Plan
+from fuser.planner import make_plan
+from fuser.runtime import Backend
+from fuser.runtime.steps import tensors_of
+from fuser.schedulers import Params
+from tuner import __version__
+from tuner.bench.peers import PEERS, installed_version
+from tuner.bench.table import DEFAULT, TUNED, Entry, Status, Table
+from tuner.errors import TableError
+from tuner.jobs import Target, job_of, reason
+from tuner.standings import Standing
+from tuner.tables.reader import Record
+from workloads import Case, select
+
+
+@dataclass(frozen=True)
+class Task:
+    """A case, in a form that can be sent to a worker."""
+
+    workload: str
+    shape: Shape
+    dtype: str
+    entries: Sequence[Entry]
+    """One to fill in for each contender, fuser's first."""
+    params: dict[str, list[Params]] = field(default_factory=dict)
+    """Of each of fuser's contenders, for each kernel."""
+
+    @property
+    def case(self) -> Case:
+        return select([self.workload], [self.shape], [self.dtype])[0]
+
+    @property
+    def moved_bytes(self) -> int:
+        return self.entries[0].read_bytes + self.entries[0].written_bytes
+
+
+def task_of(case: Case, peers: Sequence[str], backend: Backend, record: Record | None, table: Table) -> Task | None:
+    """None if the table has it all. Contenders that cannot run get their row here."""
+    blank = Entry(
+        case=case.name,
+        family=case.family,
+        hard=case.hard,
+        contender="",
+        read_bytes=case.read_bytes,
+        written_bytes=case.written_bytes,
+        device=backend.device.name,
+    )
+    entries, params = [], {}
+    for contender in (DEFAULT, TUNED):
+        entry = replace(blank, contender=contender, version=__version__)
+        try:
+            targets = job_of(case, backend).targets()
+            params[contender] = [t.default if contender == DEFAULT else _winner(t, record) for t in targets]
+            entries.append(_described(entry, plan_of(case, backend, contender, params[contender])))
+        except Exception as error:  # one case that the compiler cannot plan must not cost the others their turn
+            status = Status.UNAVAILABLE if isinstance(error, TableError) else Status.FAILED
+            entries.append(replace(entry, status=status, cause=reason(error)))
+    for peer in peers:
+        version = installed_version(peer, backend)
+        entry = replace(blank, contender=peer, version=version or "")
+        missing = replace(entry, status=Status.UNAVAILABLE, cause=f"{PEERS[peer].library} is not installed")
+        entries.append(entry if version else missing)
+    open_entries = [entry for entry in entries if not _settled(entry, table.entries.get((case.name, entry.contender)))]
+    for entry in open_entries:
+        if entry.cause:
+            table.append(entry)
+    wanted = [entry for entry in open_entries if not entry.cause]
+    return Task(case.workload, case.shape, case.dtype.name, wanted, params) if wanted else None
+
+
+def plan_of(case: Case, backend: Backend, contender: str, params: Sequence[Params]) -> Plan:
+    """As a user gets it: a default kernel may serve many shapes, and a tuned one is built for its own."""
+    plan = job_of(case, backend).plan
+    if contender == DEFAULT:
+        return make_plan(plan.program, plan.device, dict(enumerate(params)))
+    for number, winner in enumerate(params):
+        plan = plan.with_params(number, winner)
+    return plan
+
+
+def extra_bytes(plan: Plan) -> int:
+    """Of all that a call allocates besides its results."""
+    made = {tensor for step in plan.steps for tensor in tensors_of(step) if not isinstance(tensor, Input | Constant)}
+    temporaries = sum(tensor.nbytes for tensor in made.difference(plan.outputs))
+    return temporaries + sum(sum(step.kernel.scratch) for step in plan.kernels)
+
+
+def _winner(target: Target, record: Record | None) -> Params:
+    row = Standing(record.rows(**target.identity)).winner if record else None
+    values = {name: int(value) for name, value in (pair.split("=") for pair in row.params.split())} if row else {}
+    if values.keys() != target.default.values().keys():
+        raise TableError("the tables have no winner for it; run `tuner sweep`, or give their folder with --tables")
+    return replace(target.default, **values)
+
+
+def _described(entry: Entry, plan: Plan) -> Entry:
+    return replace(
+        entry,
+        extra_bytes=extra_bytes(plan),
+        params="; ".join(f"{step.params.scheduler} {step.params}" for step in plan.kernels),
+        code=sha256(repr([step.kernel for step in plan.kernels]).encode()).hexdigest()[:12],
+    )
+
+
+def _settled(entry: Entry, recorded: Entry | None) -> bool:
+    """A verdict stands while the code is the same, and also if the peer has been removed since."""
+    if not recorded or recorded.status in (Status.FAILED, Status.UNAVAILABLE):
+        return recorded == entry
+    return entry.code == recorded.code and entry.version in (recorded.version, "")

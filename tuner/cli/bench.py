@@ -1,0 +1,103 @@
+"""`tuner bench`"""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import loky
+from rich import box
+from rich.table import Table as Grid
+
+from fuser.errors import DeviceError
+from fuser.heuristics.table import folder_name
+from fuser.runtime import Backend
+from tuner.bench.crew import Crew
+from tuner.bench.peers import PEERS
+from tuner.bench.summary import Heat, heats, sections
+from tuner.bench.table import FILE, OURS, Entry, Status, Table
+from tuner.bench.tasks import task_of
+from tuner.cli.console import Exit, complain, errors, out, show
+from tuner.cli.selection import quiet_backend
+from tuner.errors import TableError
+from tuner.tables.reader import Record
+from tuner.tables.writer import writing
+from workloads import Case, WorkloadError, select
+
+
+def run(names: list[str], peers: str | None, tables: Path, folder: Path, workers: int | None, limit_s: float) -> Exit:
+    cases, rivals, backend = select(names), _peers(peers), quiet_backend()
+    if backend.gpu is None:
+        raise DeviceError("a benchmark needs an NVIDIA GPU; without one, --markdown shows a table recorded elsewhere")
+    table = measure(cases, rivals, backend, tables, folder, workers, limit_s)
+    measured = _report(table, cases, None)
+    out.print(f"The rows are in {table.path}, and their plot is beside them.")
+    ours = [entry for heat in measured for entry in heat.entries.values() if entry.contender in OURS]
+    if bugs := [entry for entry in ours if entry.status in (Status.WRONG, Status.FAILED)]:
+        complain(f"fuser did not pass {len(bugs)} of its runs; their causes are above")
+        return Exit.BUG
+    return Exit.DONE
+
+
+def markdown(names: list[str], folder: Path) -> Exit:
+    cases = select(names)
+    wanted = {case.name for case in cases}
+    tables = [Table(path) for path in sorted(folder.glob(f"*/{FILE}"))]
+    if not (tables := [table for table in tables if any(case in wanted for case, _ in table.entries)]):
+        raise TableError(f"{folder} holds no benchmark of these cases; give the folder that `tuner bench --out` wrote")
+    for table in tables:
+        _report(table, cases, box.MARKDOWN)
+    return Exit.DONE
+
+
+def measure(
+    cases: Sequence[Case],
+    peers: Sequence[str],
+    backend: Backend,
+    tables: Path,
+    folder: Path,
+    workers: int | None,
+    limit_s: float,
+) -> Table:
+    """Fills in the rows that the folder's table lacks."""
+    record = Record(tables, backend.device.name) if tables.exists() else None
+    table = Table(folder / folder_name(backend.device.name) / FILE)
+    table.begin()
+    began = time.monotonic()
+
+    def keep(entry: Entry) -> None:
+        table.append(entry)
+        figures = f" {entry.time_us:.2f} µs, {entry.over_floor:.2f} × floor" if entry.over_floor else ""
+        cause = "" if entry.counts else f": {entry.cause[:300]}"
+        errors.print(f"{time.monotonic() - began:4.0f} s {entry.case} {entry.contender} {entry.status}{figures}{cause}")
+
+    longest_first = sorted(cases, key=lambda case: (not case.hard, -case.read_bytes))
+    tasks = (task_of(case, peers, backend, record, table) for case in longest_first)
+    size = min(workers or max(loky.cpu_count() - 1, 1), len(cases))
+    Crew(backend, size, limit_s, keep).run(filter(None, tasks))
+    return table
+
+
+def _peers(text: str | None) -> list[str]:
+    names = list(PEERS) if text is None else [] if text == "none" else text.replace(",", " ").split()
+    if unknown := [name for name in names if name not in PEERS]:
+        raise WorkloadError(f"no peer is called {unknown[0]!r}; choose from {', '.join(PEERS)}, or none")
+    return [name for name in PEERS if name in names]
+
+
+def _report(table: Table, cases: Sequence[Case], style: box.Box | None) -> list[Heat]:
+    """Prints the summary of these cases, and draws their plot."""
+    from tuner.plots import plot_bench
+
+    measured = heats(entry for case in cases for entry in table.entries.values() if entry.case == case.name)
+    out.print(f"On {measured[0].any.device}.\n")
+    for section in sections(measured):
+        grid = Grid(*section.header, box=style, pad_edge=bool(style))
+        for line in section.lines:
+            grid.add_row(*(text.replace("|", "\\|") if style else text for text in line))
+        out.print(f"{section.title}:")
+        show(grid)
+        if not style:
+            out.print()
+    with writing(table.path.parent):
+        plot_bench(measured, table.path.with_suffix(".png"))
+    return measured
