@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, replace
+from typing import NamedTuple
 
 from fuser.device import Device
 from fuser.errors import ScheduleError
@@ -12,17 +14,26 @@ from fuser.graph.fusing import fuse
 from fuser.graph.nodes import Check, Constant, Input, Matmul, Program, Tensor
 from fuser.graph.pairs import join_pairs
 from fuser.graph.precision import roughen
-from fuser.graph.segments import Group, segment
+from fuser.graph.segments import segment
 from fuser.graph.stages import Inliner, Stage, needed
-from fuser.graph.updates import aliases, place_updates
+from fuser.graph.updates import old_contents, place_updates
 from fuser.heuristics import choose
 from fuser.ir.expr import Load
 from fuser.loops.fusion import Fusion
-from fuser.plan import KernelStep, MatmulStep, Plan, Step
+from fuser.plan import KernelStep, MatmulStep, Plan
 from fuser.schedulers import Params
 from fuser.schedulers.reuse import shared_kernel
 
 Pinned = Mapping[int | None, Params | Mapping[str, int]]
+
+_FEW = 16
+"""Kernels of one plan. Equal ones always share a binary; past this many, so do those that differ in an extent."""
+
+
+class Work(NamedTuple):
+    fusion: Fusion
+    tensors: tuple[Tensor, ...]
+    cut: str
 
 
 def _outputs(inliner: Inliner, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -72,44 +83,47 @@ def _stages(program: Program) -> tuple[list[Stage], list[Tensor], dict[Tensor, I
     return roughen(needed(join_pairs(inliner.stages), ends), ends), outputs, updates, checks
 
 
-def _kernel_step(fusion: Fusion, device: Device, pinned: Pinned, number: int, alone: bool) -> tuple[Params, str]:
-    params, origin = choose(fusion, device)
-    wish = _pinned(pinned, number, params, strict=alone)
-    return (params, origin) if wish is None else (wish, "pinned")
-
-
-def _is_library(group: Group) -> bool:
-    return bool(group.members[0].stage.operands)
-
-
-def make_plan(program: Program, device: Device, pinned: Pinned | None = None) -> Plan:
-    """`pinned` gives parameters, whole or some fields, for the kernel of a number, or for all under None."""
+def _divide(program: Program) -> tuple[list[Work | MatmulStep | Check], list[Tensor]]:
+    """The steps, with kernels not yet scheduled, and the stored tensor for each output."""
     stages, outputs, updates, checks = _stages(program)
-    inputs = dict.fromkeys(source for stage in stages for source in stage.sources) if updates else {}
     flags = [check.failed for check in checks]
-    groups = segment(stages, {t: [*flags, *(s for s in inputs if aliases(s, target))] for t, target in updates.items()})
+    overwritten = old_contents((source for stage in stages for source in stage.sources), updates)
+    groups = segment(stages, {tensor: [*flags, *old] for tensor, old in overwritten.items()})
     direct = place_updates(groups, updates)
     stored: dict[Tensor, Tensor] = {t: t for t in (*outputs, *flags, *(s for group in groups for s in group.sources))}
     stored |= direct
-    count = sum(not _is_library(group) for group in groups)
-    steps: list[Step] = []
-    number, numbers = 0, {var: n for n, var in enumerate(program.scalars)}
+    count, numbers = sum(not group.is_library for group in groups), itertools.count()
+    steps: list[Work | MatmulStep | Check] = []
     for group in groups:
-        if _is_library(group):
+        if group.is_library:
             stage = group.members[0].stage
             assert isinstance(stage.tensors[0], Matmul)
             steps.append(MatmulStep(stage.tensors[0], *stage.operands))
             continue
-        if not direct.keys().isdisjoint(group.made):
+        if checks and not direct.keys().isdisjoint(group.made):
             steps, checks = [*steps, *checks], []
-        fusion, tensors = fuse(
-            group, stored, program.name if count == 1 else f"{program.name}_{number}", program.scalars
-        )
-        params, origin = _kernel_step(fusion, device, pinned or {}, number, alone=count == 1)
-        kernel, scalars = shared_kernel(fusion, params, device, exact=origin == "table"), tuple(numbers[var] for var in fusion.scalars)
-        steps.append(KernelStep(fusion, params, origin, kernel, tensors, scalars, group.cut))
-        number += 1
-    plan = Plan(program, device, (*steps, *checks), tuple(outputs))
+        name = program.name if count == 1 else f"{program.name}_{next(numbers)}"
+        steps.append(Work(*fuse(group, stored, name, program.scalars), group.cut))
+    return [*steps, *checks], outputs
+
+
+def make_plan(program: Program, device: Device, pinned: Pinned | None = None) -> Plan:
+    """`pinned` gives parameters, whole or some fields, for the kernel of a number, or for all under None."""
+    divided, outputs = _divide(program)
+    count, numbers = sum(isinstance(step, Work) for step in divided), itertools.count()
+    places = {var: n for n, var in enumerate(program.scalars)}
+    namesakes: dict[Hashable, tuple[str, ...]] = {}
+
+    def scheduled(fusion: Fusion, tensors: tuple[Tensor, ...], cut: str) -> KernelStep:
+        params, origin = choose(fusion, device)
+        if wish := _pinned(pinned or {}, next(numbers), params, strict=count == 1):
+            params, origin = wish, "pinned"
+        names = namesakes.setdefault(fusion.encoded.structure if count > _FEW else fusion.key, fusion.encoded.names)
+        kernel = shared_kernel(fusion, params, device, names, exact=origin == "table")
+        return KernelStep(fusion, params, origin, kernel, tensors, tuple(places[var] for var in fusion.scalars), cut)
+
+    steps = tuple(scheduled(*step) if isinstance(step, Work) else step for step in divided)
+    plan = Plan(program, device, steps, tuple(outputs))
     _check_pins(plan, pinned or {})
     return plan
 
@@ -125,14 +139,14 @@ def _check_pins(plan: Plan, pinned: Pinned) -> None:
 
 def explain(plan: Plan) -> str:
     """The steps in order: for a kernel, why it is apart, its parameters and their origin, launches and source."""
-    sections = []
+    sections, numbers, firsts = [], itertools.count(), dict[str, int]()
     for step in plan.steps:
         if isinstance(step, MatmulStep):
             sections.append(f"matrix product by the library: {list(step.left.shape)} @ {list(step.right.shape)}")
         elif isinstance(step, Check):
             sections.append(f"check, which waits for the device: {step.error.__name__} if {step.message}")
         else:
-            fusion, params = step.fusion, step.params
+            fusion, params, number = step.fusion, step.params, next(numbers)
             lines = [f"cut: {step.cut}"] if step.cut else []
             lines += [
                 f"loops {[loop.extent.hi for loop in fusion.loops]}, "
@@ -145,6 +159,9 @@ def explain(plan: Plan) -> str:
                     f"launch {launch.name}: {launch.blocks:,} blocks of {launch.threads} threads, "
                     f"{launch.shared_bytes:,} bytes shared{extras}"
                 )
-            head = f"kernel {plan.kernels.index(step)} ({params.scheduler})"
-            sections.append("\n".join([head, textwrap.indent("\n".join(lines), "  "), "", step.kernel.source]))
+            source, first = step.kernel.source, firsts.setdefault(step.kernel.source, number)
+            if first != number:
+                source = f"// the binary of kernel {first}, on {', '.join(array.name for array in fusion.arrays)}\n"
+            head = f"kernel {number} ({params.scheduler})"
+            sections.append("\n".join([head, textwrap.indent("\n".join(lines), "  "), "", source]))
     return "\n".join([f"{plan.program.name} on {plan.device.name}", *(sections or ["nothing to launch"])])

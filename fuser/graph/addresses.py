@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from fuser.graph.nodes import Input, Shape, Tensor
 from fuser.ir import index
@@ -21,30 +22,35 @@ def strides(tensor: Tensor) -> Shape:
     return tuple(math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape)))
 
 
-def address(read: Load, axes: Collection[int] | None = None) -> Expr:
-    """In elements from the tensor's pointer; with `axes`, counting only those."""
-    steps = [
-        step
-        for axis, step in enumerate(zip(read.args, strides(read.source), strict=True))
-        if axes is None or axis in axes
-    ]
+def span(tensor: Tensor) -> range:
+    """From its lowest address to its highest."""
+    if not isinstance(tensor, Input):
+        return range(tensor.size)
+    first = last = tensor.offset
+    for size, step in zip(tensor.shape, tensor.strides, strict=True):
+        first, last = first + (size - 1) * min(step, 0), last + (size - 1) * max(step, 0)
+    return range(first, last + 1)
+
+
+@lru_cache(maxsize=256)
+def address(read: Load, without: tuple[int, ...] = ()) -> Expr:
+    """In elements from the tensor's pointer, not counting the axes of `without`."""
+    steps = [step for axis, step in enumerate(zip(read.args, strides(read.source), strict=True)) if axis not in without]
     return index.linear(steps, read.source.offset if isinstance(read.source, Input) else 0)
 
 
-def proved(read: Load) -> list[int]:
-    """The axes along which the load is always in range. The others keep their bounds."""
-    return [
-        axis
-        for axis, (at, size) in enumerate(zip(read.args, read.source.shape, strict=True))
-        if 0 <= at.lo <= at.hi < size
-    ]
+@lru_cache(maxsize=256)
+def unproved(read: Load) -> tuple[int, ...]:
+    """The axes along which the load may be out of range. They keep their bounds."""
+    places = enumerate(zip(read.args, read.source.shape, strict=True))
+    return tuple(axis for axis, (at, size) in places if at.lo < 0 or at.hi >= size)
 
 
 def heaviest(reads: Sequence[Load]) -> Load | None:
     def weight(read: Load) -> int:
         return math.prod(var.hi + 1 for var in address(read).free if var.dtype is INDEX) * read.dtype.itemsize
 
-    return max(reads, key=weight, default=None)
+    return max(dict.fromkeys(reads), key=weight, default=None)
 
 
 def memory_order(axes: Sequence[Var], place: Expr | None) -> list[Var]:
@@ -76,11 +82,10 @@ class Domain:
         """`inside` are the tensors that never reach memory."""
         found: list[Expr] = []
         for e in walk(*values):
-            if type(e) is not Load:
-                found += [arg for arg in e.args if arg.dtype is INDEX and e.dtype is not INDEX]
-            elif e.source not in inside:
-                safe = proved(e)
-                found += [address(e, safe), *(at for axis, at in enumerate(e.args) if axis not in safe)]
+            if type(e) is Op and e.dtype is not INDEX:
+                found += [arg for arg in e.args if arg.dtype is INDEX]
+            elif type(e) is Load and e.source not in inside:
+                found += [address(e, unproved(e)), *(e.args[axis] for axis in unproved(e))]
         place = None if main is None else address(main)
         return cls(list(axes), {a: a for a in axes}, list(dict.fromkeys(found)), place, {a: a for a in axes})
 
@@ -105,7 +110,8 @@ class Domain:
     def split_reshapes(self, whole: Collection[Var]) -> None:
         """Splits axes wherever that removes divisions, such as those of a reshape of a strided array."""
         for _ in range(_MOST_SPLITS):
-            before = len(self._divisions(self.indices))
+            if not (before := len(self._divisions(self.indices))):
+                return
             for axis, size in dict.fromkeys(cut for cut in self._cuts() if cut[0] not in whole):
                 outer, inner = Var(axis.name, hi=(axis.hi + 1) // size - 1), Var(axis.name, hi=size - 1)
                 rewrite = substituter({axis: outer * size + inner})

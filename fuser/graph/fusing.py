@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fuser.graph.addresses import Domain, address, heaviest, proved, strides
-from fuser.graph.nodes import Input, Tensor, positions
+from fuser.graph.addresses import Domain, address, heaviest, span, strides, unproved
+from fuser.graph.labels import noun
+from fuser.graph.nodes import Input, Tensor
 from fuser.graph.segments import Axes, Group, Member
 from fuser.ir import index
 from fuser.ir.expr import Expr, Load, Var, load
@@ -17,14 +17,12 @@ from fuser.ir.rewrite import load_replacer, rewriter, substituter
 from fuser.loops.fusion import Fusion
 from fuser.loops.nodes import Array, Buffer, Loop, Reduce, Scan, Statement, Store
 
-NOUNS = {"add": "sum", "multiply": "product", "maximum": "max", "minimum": "min"}
-
 
 class Views:
     """The arrays behind some tensors, and strided views of them."""
 
     def __init__(self, read: Sequence[Tensor], written: Sequence[Tensor]) -> None:
-        self._names: Counter[str] = Counter()
+        self._names: dict[str, int] = {}
         self._buffers: dict[Hashable, Buffer] = {}
         behind: dict[Hashable, list[Tensor]] = {}
         for tensor in (*read, *written):
@@ -38,32 +36,32 @@ class Views:
         return (tensor.argument, tensor.dtype) if isinstance(tensor, Input) else tensor
 
     def name(self, wish: str) -> str:
-        while (name := f"{wish}{self._names[wish] or ''}") != wish and name in self._names:
+        name = wish
+        while name in self._names:
             self._names[wish] += 1
-        self._names.update({wish, name})
+            name = f"{wish}{self._names[wish]}"
+        self._names[name] = 0
         return name
 
     def _array(self, tensors: Sequence[Tensor], written: bool) -> Array:
-        spans, first = [address(load(tensor, positions(tensor.shape))) for tensor in tensors], tensors[0]
-        ends = index.const(min(span.lo for span in spans)), index.const(max(span.hi for span in spans) + 1)
+        spans, first = list(map(span, tensors)), tensors[0]
+        ends = index.const(min(s.start for s in spans)), index.const(max(s.stop for s in spans))
         phase = first.phase // first.dtype.itemsize if isinstance(first, Input) else 0
         return Array(self.name(first.name or "temporary"), first.dtype, *ends, phase, written)
 
     def view(self, read: Load) -> Load:
         """One dimension for each term of the address; axes that may be out of range stay as they are."""
-        tensor, safe = read.source, proved(read)
-        factors, offset = index.terms(address(read, safe))
-        dims = [(atom - atom.lo if atom.lo else atom, atom.hi - atom.lo + 1, step) for atom, step in factors.items()]
-        offset += sum(atom.lo * step for atom, step in factors.items())
-        dims += [
-            dim
-            for axis, dim in enumerate(zip(read.args, tensor.shape, strides(tensor), strict=True))
-            if axis not in safe
-        ]
+        tensor, bounded = read.source, unproved(read)
+        factors, offset = index.terms(address(read, bounded))
+        offset += sum([atom.lo * step for atom, step in factors.items()])
+        indices = [atom - atom.lo if atom.lo else atom for atom in factors] + [read.args[axis] for axis in bounded]
+        sizes = [atom.hi - atom.lo + 1 for atom in factors] + [tensor.shape[axis] for axis in bounded]
+        steps = [*factors.values(), *(strides(tensor)[axis] for axis in bounded)]
         array = self.arrays[self._pointer(tensor)]
-        shape, steps = (tuple(index.const(dim[n]) for dim in dims) for n in (1, 2))  # type: ignore[arg-type]
-        made = Buffer(array.name, array.dtype, shape, array, steps, index.const(offset))
-        return load(self._buffers.setdefault((array, shape, steps, offset), made), (dim[0] for dim in dims))
+        if (key := (array, offset, *sizes, *steps)) not in self._buffers:
+            shape, distances = tuple(map(index.const, sizes)), tuple(map(index.const, steps))
+            self._buffers[key] = Buffer(array.name, array.dtype, shape, array, distances, index.const(offset))
+        return load(self._buffers[key], indices)
 
 
 def _loops(group: Group, members: Sequence[Member], places: Sequence[Load]) -> tuple[dict[Loop, Var], dict[Var, Expr]]:
@@ -88,13 +86,15 @@ def _in_order(statements: Sequence[Statement], loops: tuple[Loop, ...], updated:
     """Pass by pass over all loops, then what runs over fewer; arguments change last."""
     passes: dict[Any, int] = {}
     for s in statements:
-        passes[s] = max((passes.get(read.source, 0) for read in s.reads), default=0)
+        passes[s] = max([passes.get(read.source, 0) for read in s.reads], default=0)
         passes |= dict.fromkeys(s.targets, passes[s] + 1)
     return sorted(statements, key=lambda s: (s in updated, s.loops != loops, passes[s]))
 
 
 def _old_contents_first(statements: list[Statement], updated: set[Statement], views: Views) -> list[Statement]:
     """Where one update reads what another overwrites, the old element is held in a register."""
+    if len(updated) < 2:
+        return statements
     targets = {s.targets[0].array: s for s in updated}
     last = [s for s in statements if s in updated]
     crossed = dict.fromkeys(r for s in last for r in s.reads if targets.get(r.source.array, s) is not s)
@@ -134,8 +134,8 @@ def fuse(
         stage, loops, formulas = member.stage, among(member.axes), tuple(map(rewrite, member.values))
         if stage.reducer:
             kept = loops if stage.running else among(member.axes - member.over)
-            shape, noun = tuple(loop.extent for loop in kept), NOUNS.get(stage.reducer.name, stage.reducer.name)
-            targets = tuple(Buffer(views.name(t.name or noun), t.dtype, shape) for t in stage.tensors)
+            shape = tuple(loop.extent for loop in kept)
+            targets = tuple(Buffer(views.name(t.name or noun(stage.reducer)), t.dtype, shape) for t in stage.tensors)
             common = targets[-1].name, loops, targets, kept, formulas
             scan = Scan(*common, reducer=stage.reducer, along=among(member.over)) if stage.running else None
             statements.append(scan or Reduce(*common, reducer=stage.reducer))

@@ -9,13 +9,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from fuser import limits
 from fuser.ir import index, scalar
 from fuser.ir.dtypes import INT64, DType
-from fuser.ir.expr import Expr, Var, intern, load, loads
+from fuser.ir.expr import Expr, Load, Var, intern, load, walk
 from fuser.ir.reducers import REDUCERS
 
 Shape = tuple[int, ...]
@@ -76,10 +78,13 @@ class Compute(Tensor):
     """`body` is the element at `positions(shape)`. A name makes it a stage of a hand-scheduled nest."""
 
     body: Expr
+    nodes: list[Expr]
+    """Of the body, operands first."""
+    reads: list[Load]
 
     @property
     def sources(self) -> tuple[Tensor, ...]:
-        return tuple(dict.fromkeys(read.source for read in loads(self.body)))
+        return tuple({read.source: None for read in self.reads})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,13 +134,20 @@ class Program:
     """Numbers given at each call, in order: bool, integer, float32 or float64."""
 
 
+@lru_cache(maxsize=256)
 def positions(shape: Shape) -> tuple[Expr, ...]:
     """The variables of every formula over `shape`. Sharing them makes equal formulas one expression."""
     return tuple(_position(axis, size) if size > 1 else index.const(0) for axis, size in enumerate(shape))
 
 
 def _position(axis: int, size: int) -> Var:
-    return intern(("position", axis, size), lambda: Var(f"i{axis}", hi=size - 1))
+    return intern(("position", axis, size), _new_position, axis, size)
+
+
+def _new_position(axis: int, size: int) -> Var:
+    var = Var(f"i{axis}", hi=size - 1)
+    var.serial = axis - limits.RANK**2  # in sums, positions stand in the order of their axes, whichever is older
+    return var
 
 
 def compute(shape: Iterable[int], formula: Callable[..., Expr], name: str = "") -> Tensor:
@@ -144,7 +156,12 @@ def compute(shape: Iterable[int], formula: Callable[..., Expr], name: str = "") 
     body = formula(*positions(sizes))
     if 0 in sizes:
         body = scalar.const(0, body.dtype)
-    return intern((Compute, sizes, body, name), lambda: Compute(sizes, body.dtype, body, name=name))
+    return intern((Compute, sizes, body, name), _new_compute, sizes, body, name)
+
+
+def _new_compute(shape: Shape, body: Expr, name: str) -> Compute:
+    nodes = walk(body)
+    return Compute(shape, body.dtype, body, nodes, [e for e in nodes if type(e) is Load], name=name)
 
 
 def reduce(reducer: str, source: Tensor, axes: Iterable[int]) -> Tensor:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 from fuser.graph.nodes import Compute, Input, Matmul, Reduced, Shape, Tensor, positions
 from fuser.ir import index, scalar
 from fuser.ir.dtypes import INDEX, INT32, INT64
-from fuser.ir.expr import Expr, Load, Var, load, loads, ordered, walk
+from fuser.ir.expr import Expr, Load, Op, Var, load, loads, ordered, walk
 from fuser.ir.reducers import REDUCERS, Reducer
 from fuser.ir.rewrite import Rewrite, load_replacer, substituter
 
@@ -19,6 +19,8 @@ MOST_OPERATIONS = 400
 """In one formula. Longer chains are cut, so that compile time stays linear."""
 _MOST_REPEATED = 64
 """Operations that may be done again rather than stored."""
+_MOST_NESTED = 24
+"""Divisions and clamps, one inside the other, in an index. Chains of views are cut there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +35,12 @@ class Stage:
     running: bool = False
     operands: tuple[Tensor, ...] = ()
     """Of a matrix product, which has no values."""
+    reads: list[Load] = field(init=False)
+    sources: tuple[Tensor, ...] = field(init=False)
 
-    @cached_property
-    def reads(self) -> list[Load]:
-        return loads(*self.values)
-
-    @property
-    def sources(self) -> tuple[Tensor, ...]:
-        return self.operands or tuple(dict.fromkeys(read.source for read in self.reads))
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reads", reads := loads(*self.values))
+        object.__setattr__(self, "sources", self.operands or tuple({read.source: None for read in reads}))
 
     @property
     def element(self) -> tuple[Expr, ...]:
@@ -48,19 +48,28 @@ class Stage:
         return tuple(at for axis, at in enumerate(positions(self.shape)) if self.running or axis not in self.over)
 
     def rewritten(self, rewrite: Rewrite) -> Stage:
-        return replace(self, values=tuple(map(rewrite, self.values)))
+        values = tuple(map(rewrite, self.values))
+        return self if values == self.values else replace(self, values=values)
 
 
-def operations(*values: Expr) -> int:
-    return sum(bool(e.args) and e.dtype is not INDEX for e in walk(*values))
+def operations(*values: Expr) -> list[Expr]:
+    """The loads and the arithmetic on elements; that on indices is left out."""
+    return [e for e in walk(*values) if (type(e) is Op and e.dtype is not INDEX) or type(e) is Load]
+
+
+def _nesting(value: Expr) -> int:
+    depths: dict[Expr, int] = {}
+    for e in walk(value):
+        depths[e] = max(map(depths.__getitem__, e.args), default=0) + (type(e) is Op and e.dtype is INDEX)
+    return depths[value]
 
 
 def moved(values: Sequence[Expr], shape: Shape, indices: Sequence[Expr]) -> tuple[Expr, ...]:
     """The formulas at other indices."""
-    rewrite = substituter(
-        {old: new for old, new in zip(positions(shape), indices, strict=True) if isinstance(old, Var)}
-    )
-    return tuple(map(rewrite, values))
+    if indices == positions(shape):
+        return tuple(values)
+    pairs = zip(positions(shape), indices, strict=True)
+    return tuple(map(substituter({old: new for old, new in pairs if isinstance(old, Var)}), values))
 
 
 def as_view(body: Expr, shape: Shape) -> Input | None:
@@ -78,37 +87,34 @@ class _Uses:
     """How each tensor is read, which decides whether it is stored."""
 
     def __init__(self, wanted: Sequence[Tensor]) -> None:
-        self.reads: dict[Tensor, list[Load]] = {}
-        self.order = list(ordered(wanted, self._sources))
+        self.order = list(ordered(wanted, lambda tensor: tensor.sources))
         self.indices: dict[Tensor, set[tuple[Expr, ...]]] = defaultdict(set)
         self.readers: dict[Tensor, list[Tensor]] = defaultdict(list)
-        self.ends: dict[Tensor, set[Tensor]] = defaultdict(set, {tensor: {tensor} for tensor in wanted})
+        self.ends: dict[Tensor, dict[Tensor, None]] = defaultdict(dict, {tensor: {tensor: None} for tensor in wanted})
+        """Some of the results and reductions that each flows into: enough to tell few from many."""
         for tensor in reversed(self.order):
-            ends = list(self.ends[tensor])[:4] if isinstance(tensor, Compute) else [tensor]
-            for read in self.reads.get(tensor, ()):
-                self.indices[read.source].add(read.args)
-            for source in self._sources(tensor):
+            ends = {tensor: None}
+            if isinstance(tensor, Compute):
+                ends = dict.fromkeys(itertools.islice(self.ends[tensor], 4))
+                for read in tensor.reads:
+                    self.indices[read.source].add(read.args)
+            for source in tensor.sources:
                 self.readers[source].append(tensor)
-                self.ends[source].update(ends)
-
-    def _sources(self, tensor: Tensor) -> Iterable[Tensor]:
-        if not isinstance(tensor, Compute):
-            return tensor.sources
-        if tensor not in self.reads:
-            self.reads[tensor] = loads(tensor.body)
-        return dict.fromkeys(read.source for read in self.reads[tensor])
+                self.ends[source] |= ends
 
     def worth_storing(self, tensor: Tensor, body: Expr, size: int) -> bool:
         """Whether computing it again at each use would cost more than writing it once and reading it back."""
         readers, ends = self.readers[tensor], len(self.ends[tensor])
-        spread = max((reader.size // tensor.size for reader in readers), default=1)
+        spread = max([reader.size for reader in readers]) // tensor.size
         repeats = max(len(self.indices[tensor]), min(spread, 2))
         forks = ends > 1 and len(readers) + (tensor in self.ends[tensor]) > 1
         if size * (repeats - 1) <= _MOST_REPEATED and not forks:
             return False
-        if operations(body) * max(repeats - 1, forks) > _MOST_REPEATED:
+        work = operations(body)
+        if len(work) * max(repeats - 1, forks) > _MOST_REPEATED:
             return True
-        touched = {read.source: math.prod(v.hi + 1 for v in read.free) * read.dtype.itemsize for read in loads(body)}
+        reads = (e for e in work if type(e) is Load)
+        touched = {read.source: math.prod([v.hi + 1 for v in read.free]) * read.dtype.itemsize for read in reads}
         inputs = sum(min(size, source.nbytes) for source, size in touched.items())
         return forks and inputs * (ends - 1) > tensor.nbytes * (ends + 1)
 
@@ -119,24 +125,38 @@ class Inliner:
         self.stages: list[Stage] = []
         self._bodies: dict[Tensor, Expr] = {}
         self._inline = load_replacer(lambda read: self.element(read.source, read.args))
-        sizes: dict[Tensor, int] = {}
+        self._estimates: dict[Tensor, tuple[int, int]] = {}
         uses = _Uses(wanted)
         for tensor in uses.order:
             if isinstance(tensor, Compute):
                 body = self._inline(tensor.body)
-                # An estimate, which counts shared operands once for each use; it is corrected when it matters.
-                size = operations(tensor.body) + sum(sizes.get(read.source, 1) - 1 for read in uses.reads[tensor])
-                size = operations(body) if size > MOST_OPERATIONS else size
-                used = bool(uses.readers[tensor]) and size > 1
-                if keep(tensor) or (used and (size > MOST_OPERATIONS or uses.worth_storing(tensor, body, size))):
+                size, nesting = self._measure(tensor, body)
+                large = size > MOST_OPERATIONS or nesting > _MOST_NESTED
+                if keep(tensor) or (
+                    uses.readers[tensor] and (large or (size > 1 and uses.worth_storing(tensor, body, size)))
+                ):
                     self.stages.append(Stage((tensor,), tensor.shape, (body,)))
                 else:
-                    self._bodies[tensor], sizes[tensor] = body, size
+                    self._bodies[tensor], self._estimates[tensor] = body, (size, nesting)
             elif isinstance(tensor, Reduced):
                 self._add_reduction(tensor)
             elif isinstance(tensor, Matmul):
                 operands = tuple(map(self.stored, tensor.sources))
                 self.stages.append(Stage((tensor,), tensor.shape, (), operands=operands))
+
+    def _measure(self, tensor: Compute, body: Expr) -> tuple[int, int]:
+        """The inlined body's operations and nesting: upper bounds from its parts, counted anew only past a limit."""
+        size = nesting = 0
+        for e in tensor.nodes:
+            if type(e) is Load:
+                size += self._estimates.get(e.source, (1, 0))[0]
+            elif type(e) is Op:
+                size, nesting = size + (e.dtype is not INDEX), nesting + (e.dtype is INDEX)
+        nesting += max([self._estimates.get(source, (1, 0))[1] for source in tensor.sources], default=0)
+        return (
+            len(operations(body)) if size > MOST_OPERATIONS else size,
+            _nesting(body) if nesting > _MOST_NESTED else nesting,
+        )
 
     def element(self, tensor: Tensor, indices: Sequence[Expr] | None = None) -> Expr:
         at = positions(tensor.shape) if indices is None else indices

@@ -1,21 +1,34 @@
 """Decides which new contents of an argument a kernel can write in place, and which wait in a temporary."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
-from fuser.graph.addresses import address
+from fuser.graph.addresses import address, span
 from fuser.graph.nodes import Input, Tensor, positions
 from fuser.graph.segments import Group, Member
 from fuser.graph.stages import Stage
 from fuser.ir.expr import load
 
 
-def aliases(source: Tensor, target: Input) -> bool:
+def _aliases(source: Tensor, target: Input) -> bool:
     if not isinstance(source, Input):
         return False
     if source.argument != target.argument or source.dtype != target.dtype:
-        return source.argument in (target.argument, *target.overlaps) or target.argument in source.overlaps
-    a, b = (address(load(view, positions(view.shape))) for view in (source, target))
-    return a.lo <= b.hi and b.lo <= a.hi
+        return source.argument in (target.argument, *target.overlaps)
+    a, b = span(source), span(target)
+    return a.start < b.stop and b.start < a.stop
+
+
+def old_contents(tensors: Iterable[Tensor], updates: Mapping[Tensor, Input]) -> dict[Tensor, list[Input]]:
+    """For each update, those of the tensors that lie in memory which it overwrites."""
+    views: dict[int, list[Input]] = defaultdict(list)
+    for tensor in dict.fromkeys(tensors):
+        if isinstance(tensor, Input):
+            views[tensor.argument].append(tensor)
+    return {
+        new: [view for n in (target.argument, *sorted(target.overlaps)) for view in views[n] if _aliases(view, target)]
+        for new, target in updates.items()
+    }
 
 
 def _safe(group: Group, writer: Member, target: Input, updates: Mapping[Tensor, Input]) -> bool:
@@ -23,7 +36,7 @@ def _safe(group: Group, writer: Member, target: Input, updates: Mapping[Tensor, 
     place = address(load(target, writer.element))
     for member in group.members:
         for read in member.reads:
-            if not aliases(read.source, target):
+            if not _aliases(read.source, target):
                 continue
             if (read.source.argument, read.dtype) != (target.argument, target.dtype) or address(read) is not place:
                 return False
@@ -35,21 +48,27 @@ def _safe(group: Group, writer: Member, target: Input, updates: Mapping[Tensor, 
 
 def place_updates(groups: list[Group], updates: Mapping[Tensor, Input]) -> dict[Tensor, Input]:
     """The tensors to write straight into arguments. For the others, appends groups that copy them there."""
+    last_read = {source: position for position, group in enumerate(groups) for source in group.sources}
+    overwritten = old_contents(last_read, updates)
     direct: dict[Tensor, Input] = {}
     copies: list[Group] = []
-    sources: Sequence[Mapping[Tensor, None]] = [group.sources for group in groups] if updates else []
     for position, group in enumerate(groups):
+        written: set[int] = set()
         for tensor in (tensor for tensor in group.made if tensor in updates):
             target = updates[tensor]
-            later = any(aliases(source, target) for names in sources[position + 1 :] for source in names)
-            if not later and _safe(group, group.made[tensor], target, updates):
+            if any(last_read[old] > position for old in overwritten[tensor]):
+                reason = "a later kernel still reads its old contents"
+            elif not _safe(group, group.made[tensor], target, updates):
+                reason = "other threads still read its old contents"
+            elif written & target.overlaps:
+                reason = "the kernel that computes it writes another argument in the same memory"
+            else:
                 direct[tensor] = target
+                written.add(target.argument)
                 continue
-            copy, at = Tensor(tensor.shape, tensor.dtype, name=target.name), positions(tensor.shape)
-            copies.append(Group(tensor.shape, f"other threads or kernels still read the old contents of {target.name}"))
-            member = copies[-1].member(Stage((copy,), tensor.shape, (load(tensor, at),)), at)
-            assert isinstance(member, Member)
-            copies[-1].add(member)
+            copy = Tensor(tensor.shape, tensor.dtype, name=target.name)
+            stage = Stage((copy,), tensor.shape, (load(tensor, positions(tensor.shape)),))
+            copies.append(Group(stage, f"{target.name} is updated from a temporary: {reason}"))
             direct[copy] = target
     groups += copies
     return direct

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 from fuser.errors import ScheduleError
 from fuser.graph.addresses import strides
-from fuser.graph.fusing import NOUNS, Views
+from fuser.graph.fusing import Views
+from fuser.graph.labels import noun
 from fuser.graph.nodes import Input, Shape, Tensor, positions
 from fuser.graph.pairs import join_pairs
 from fuser.graph.precision import roughen
@@ -113,8 +114,8 @@ class _Builder:
 
     def _target(self, tensor: Tensor, stage: Stage) -> Buffer:
         if tensor not in self.buffers:
-            noun = NOUNS.get(stage.reducer.name, stage.reducer.name) if stage.reducer else "value"
-            name = self.labels.get(tensor) or self.name(tensor.name or noun)
+            wish = noun(stage.reducer) if stage.reducer else "value"
+            name = self.labels.get(tensor) or self.name(tensor.name or wish)
             self.buffers[tensor] = Buffer(name, tensor.dtype, _constants(tensor.shape))
         return self.buffers[tensor]
 

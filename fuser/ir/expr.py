@@ -8,26 +8,39 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from fuser.ir.dtypes import INDEX, DType
 
 T = TypeVar("T")
 
-_interned: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+_interned: dict[Hashable, weakref.ref[Any]] = {}
+"""A `WeakValueDictionary` would double the cost of making a node."""
 _interning = threading.RLock()
 _serials = itertools.count()
 _NO_VARS: frozenset[Var] = frozenset()
 
 
-def intern(key: Hashable, make: Callable[[], T]) -> T:
-    """The one live object for `key`."""
-    found = _interned.get(key)
-    if found is None:
-        with _interning:
-            found = _interned.setdefault(key, make())
-    return found
+def intern(key: Hashable, make: Callable[..., T], *args: Any) -> T:
+    """The one live object for `key`, which is `make(*args)` if there is none."""
+    known = _interned.get(key)
+    if known is not None and (found := known()) is not None:
+        return found
+    made = make(*args)
+    with _interning:
+        known = _interned.get(key)
+        if known is not None and (found := known()) is not None:
+            return found
+        _interned[key] = weakref.ref(made, partial(_forget, key))
+    return made
+
+
+def _forget(key: Hashable, dead: weakref.ref[Any]) -> None:
+    with _interning:
+        if _interned.get(key) is dead:
+            del _interned[key]
 
 
 class Source(Hashable, Protocol):
@@ -176,12 +189,12 @@ class Load(Expr):
 
 def node(name: str, args: tuple[Expr, ...], dtype: DType, lo: int = 0, hi: int = 0) -> Op:
     """An `Op` exactly as given."""
-    return intern((name, args, dtype), lambda: Op(name, args, dtype, lo, hi))
+    return intern((name, args, dtype), Op, name, args, dtype, lo, hi)
 
 
 def load(source: Source, indices: Iterable[Expr]) -> Load:
     at = tuple(indices)
-    return intern((source, at), lambda: Load(source, at))
+    return intern((source, at), Load, source, at)
 
 
 def ordered(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> Iterator[T]:
@@ -202,9 +215,24 @@ def ordered(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> Iterato
                 yield path.pop()
 
 
-def walk(*roots: Expr) -> Iterator[Expr]:
-    """Each subexpression once, operands first."""
-    return ordered(roots, lambda e: e.args)
+def walk(*roots: Expr, skip: Container[Expr] = ()) -> list[Expr]:
+    """Each subexpression once, operands first, without entering those in `skip`. It is `ordered`, made quick."""
+    found: dict[Expr, None] = {}
+    path: list[tuple[Expr, Iterator[Expr]]] = []
+    pending = iter(roots)
+    while True:
+        for e in pending:
+            if e not in found and e not in skip:
+                if e.args:
+                    path.append((e, pending))
+                    pending = iter(e.args)
+                    break
+                found[e] = None
+        else:
+            if not path:
+                return list(found)
+            e, pending = path.pop()
+            found[e] = None
 
 
 def loads(*roots: Expr) -> list[Load]:

@@ -7,6 +7,7 @@ values in the operands' intervals, so a bound that disappears has been proved.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from math import gcd
 
 from fuser.ir import expr
@@ -14,9 +15,12 @@ from fuser.ir.dtypes import BOOL, INDEX
 
 Terms = dict["expr.Expr", int]
 
+_REMEMBERED = 4096
+"""Quotients and remainders. Each sum asks for them again, which would take time exponential in their nesting."""
+
 
 def const(value: int) -> expr.Expr:
-    return expr.intern(value, lambda: expr.Const(value, INDEX))
+    return expr.intern(value, expr.Const, value, INDEX)
 
 
 def wrap(value: expr.Expr | int) -> expr.Expr:
@@ -24,7 +28,7 @@ def wrap(value: expr.Expr | int) -> expr.Expr:
 
 
 def truth(value: bool) -> expr.Expr:
-    return expr.intern((BOOL, value), lambda: expr.Const(value, BOOL))
+    return expr.intern((BOOL, value), expr.Const, value, BOOL)
 
 
 def terms(x: expr.Expr) -> tuple[Terms, int]:
@@ -34,22 +38,38 @@ def terms(x: expr.Expr) -> tuple[Terms, int]:
     return ({}, x.lo) if x.lo == x.hi else ({x: 1}, 0)
 
 
+def _precedence(atom: expr.Expr) -> tuple[object, ...]:
+    """Orders the atoms of a sum by what they are before by their age, which depends on what else was compiled."""
+    if isinstance(atom, expr.Var):
+        return [atom.serial], 0, "", atom.hi
+    return sorted([var.serial for var in atom.free]), 1, getattr(atom, "name", ""), atom.hi, atom.lo, atom.serial
+
+
 def _sum(parts: Terms, offset: int) -> expr.Expr:
-    kept = sorted(((atom, k) for atom, k in parts.items() if k), key=lambda term: (-abs(term[1]), term[0].serial))
-    if not kept:
+    atoms = [atom for atom, k in parts.items() if k]
+    if not atoms:
         return const(offset)
-    if len(kept) == 1 and kept[0][1] == 1 and not offset:
-        return kept[0][0]
-    atoms, factors = zip(*kept, strict=True)
-    return expr.intern((atoms, factors, offset), lambda: expr.Affine(atoms, factors, offset))
+    if len(atoms) > 1:
+        weights = {atom: -abs(parts[atom]) for atom in atoms}
+        if len(set(weights.values())) < len(atoms):
+            atoms.sort(key=_precedence)
+        atoms.sort(key=weights.__getitem__)
+    elif not offset and parts[atoms[0]] == 1:
+        return atoms[0]
+    key = tuple(atoms), tuple(map(parts.__getitem__, atoms)), offset
+    return expr.intern(key, expr.Affine, *key)
 
 
 def _gather(parts: Terms, x: expr.Expr, factor: int) -> int:
     """Adds factor·x to `parts`, and returns its constant."""
-    more, offset = terms(x)
-    for atom, k in more.items():
-        parts[atom] = parts.get(atom, 0) + k * factor
-    return offset * factor
+    if type(x) is expr.Affine:
+        for atom, k in zip(x.args, x.factors, strict=True):
+            parts[atom] = parts.get(atom, 0) + k * factor
+        return x.offset * factor
+    if x.lo == x.hi:
+        return x.lo * factor
+    parts[x] = parts.get(x, 0) + factor
+    return 0
 
 
 def _divisor(atom: expr.Expr, name: str) -> int:
@@ -69,7 +89,7 @@ def _without_remainder(parts: Terms, atom: expr.Expr) -> tuple[Terms, int]:
 
 
 def _with_next_digit(parts: Terms, atom: expr.Expr) -> tuple[Terms, int]:
-    """The sum with x // c % m · c + x % c spelled x % (c·m), where the atom is x % c; and the constant that this adds."""
+    """The sum with x // c % m · c + x % c spelled x % (c·m), for the atom x % c; and the constant that this adds."""
     x, c = atom.args[0], atom.args[1].lo
     for other, k in parts.items():
         if (m := _divisor(other, "remainder")) and k == parts[atom] * c and mod(floordiv(x, c), m) is other:
@@ -78,20 +98,25 @@ def _with_next_digit(parts: Terms, atom: expr.Expr) -> tuple[Terms, int]:
     return parts, 0
 
 
+def _compounds(parts: Terms) -> int:
+    return list(map(type, parts)).count(expr.Op)
+
+
 def linear(parts: Iterable[tuple[expr.Expr, int]], offset: int = 0) -> expr.Expr:
     """Σ x·k + offset, with x // c · c + x % c folded to x."""
     total: Terms = {}
     for x, k in parts:
         offset += _gather(total, x, k)
-    total = {atom: k for atom, k in total.items() if k}
-    while (count := sum(type(atom) is expr.Op for atom in total)) > 1:
+    if not all(total.values()):
+        total = {atom: k for atom, k in total.items() if k}
+    while (count := _compounds(total)) > 1:
         for atom in total:
             if _divisor(atom, "remainder"):
                 spelled, extra = _without_remainder(total, atom)
                 cancels = not any(type(a) is expr.Op and a in spelled for a in terms(floordiv(*atom.args))[0])
                 if not cancels:
                     spelled, extra = _with_next_digit(total, atom)
-                if sum(type(a) is expr.Op for a in spelled) < count:
+                if _compounds(spelled) < count:
                     total, offset = spelled, offset + extra
                     break
         else:
@@ -108,16 +133,16 @@ def subtract(a: expr.Expr, b: expr.Expr) -> expr.Expr:
 
 
 def multiply(a: expr.Expr, b: expr.Expr) -> expr.Expr:
+    if a.lo == a.hi or b.lo == b.hi:
+        return linear([(a, b.lo) if b.lo == b.hi else (b, a.lo)])
     (left, p), (right, q) = terms(a), terms(b)
-    if not left or not right:
-        return linear([(a, q) if left else (b, p)])
     products = [(_product(x, y), j * k) for x, j in left.items() for y, k in right.items()]
     return linear([*products, (a, q), (b, p)], -p * q)
 
 
 def _product(x: expr.Expr, y: expr.Expr) -> expr.Expr:
     corners = [i * j for i in (x.lo, x.hi) for j in (y.lo, y.hi)]
-    return expr.node("multiply", (x, y) if x.serial < y.serial else (y, x), INDEX, min(corners), max(corners))
+    return expr.node("multiply", tuple(sorted((x, y), key=_precedence)), INDEX, min(corners), max(corners))
 
 
 def _digits(x: expr.Expr, modulus: int) -> Iterator[tuple[int, expr.Expr, expr.Expr]]:
@@ -152,6 +177,7 @@ def _scaled_up(x: expr.Expr, sign: int) -> tuple[expr.Expr, int] | None:
     return linear(((y, sign), (_sum(parts, offset), d)), 0 if sign > 0 else d - 1), d
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def floordiv(x: expr.Expr, by: expr.Expr | int) -> expr.Expr:
     """x // by, for a positive divisor."""
     c = wrap(by)
@@ -177,6 +203,7 @@ def _quotient(x: expr.Expr, c: int) -> expr.Expr:
     return expr.node("floor_divide", (x, const(c)), INDEX, x.lo // c, x.hi // c)
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def mod(x: expr.Expr, by: expr.Expr | int) -> expr.Expr:
     """x % by, for a positive divisor."""
     divisor = wrap(by)

@@ -17,9 +17,10 @@ def rewriter(rule: Rewrite) -> Rewrite:
     done: dict[Expr, Expr] = {}
 
     def apply(root: Expr) -> Expr:
-        for e in ordered([root], lambda e: () if e in done else e.args):
-            if e not in done:
-                done[e] = rule(rebuild(e, tuple([done[arg] for arg in e.args])))
+        if root not in done:
+            for e in walk(root, skip=done):
+                args = tuple(map(done.__getitem__, e.args))
+                done[e] = rule(e if args == e.args else rebuild(e, args))
         return done[root]
 
     return apply
@@ -36,7 +37,7 @@ def substituter(values: Mapping[Any, Expr]) -> Rewrite:
     def apply(root: Expr) -> Expr:
         if root not in done and not changed.isdisjoint(root.free):
             for e in ordered([root], pending):
-                done[e] = rebuild(e, tuple([done.get(arg, arg) for arg in e.args]))
+                done[e] = rebuild(e, tuple(map(done.get, e.args, e.args)))
         return done.get(root, root)
 
     return apply

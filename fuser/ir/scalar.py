@@ -6,7 +6,7 @@ Nothing here changes a result's bits: no reassociation, no contraction, and x + 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,20 @@ def const(value: Any, dtype: DType) -> expr.Expr:
         return index.const(int(value))
     if dtype == BOOL:
         return index.truth(bool(value))
+    given = np.asarray(value)
+    return _converted(given.tobytes(), given.dtype, dtype) if given.dtype != INDEX else _held(given, dtype)
+
+
+@lru_cache(maxsize=1024)
+def _converted(bits: bytes, source: DType, dtype: DType) -> expr.Expr:
+    return _held(np.frombuffer(bits, source).reshape(()), dtype)
+
+
+def _held(given: np.ndarray[Any, Any], dtype: DType) -> expr.Expr:
     with np.errstate(all="ignore"):
-        held = np.asarray(value).astype(dtype)
+        held = given.astype(dtype)
         number = float(held) if kind(dtype) == "f" else int(held)
-    return expr.intern((dtype, held.tobytes()), lambda: expr.Const(number, dtype))
+    return expr.intern((dtype, held.tobytes()), expr.Const, number, dtype)
 
 
 def cast(x: expr.Expr, dtype: DType) -> expr.Expr:
@@ -52,6 +62,11 @@ def _is_exact(source: DType, target: DType) -> bool:
 
 def _typed(operands: tuple[expr.Operand, ...]) -> tuple[expr.Expr, ...]:
     """Python numbers take the dtype of the expression beside them."""
+    for x in operands:
+        if not isinstance(x, expr.Expr):
+            break
+    else:
+        return operands  # type: ignore[return-value]
     dtype = next((x.dtype for x in operands if isinstance(x, expr.Expr)), INDEX)
     return tuple(x if isinstance(x, expr.Expr) else const(x, dtype) for x in operands)
 
@@ -108,18 +123,19 @@ def op(name: str, *operands: expr.Operand) -> expr.Expr:
     args = _typed(operands)
     dtype = args[0].dtype
     row = OPS[name]
-    if not row.mixed and any(arg.dtype != dtype for arg in args):
-        raise TypeError(f"{name} takes operands of one dtype, not {[arg.dtype.name for arg in args]}; cast them")
+    for other in args:
+        if other.dtype is not dtype and other.dtype != dtype and not row.mixed:
+            raise TypeError(f"{name} takes operands of one dtype, not {[arg.dtype.name for arg in args]}; cast them")
     if dtype is INDEX:
         return _ON_INDICES[name](*args)
     if is_half(dtype):
         wide = op(name, *(cast(arg, FLOAT32) if is_half(arg.dtype) else arg for arg in args))
         return wide if row.result else cast(wide, dtype)
     result = row.result or dtype
-    if row.ufunc and all(type(arg) is expr.Const for arg in args):
+    if type(args[0]) is expr.Const and row.ufunc and all(type(arg) is expr.Const for arg in args):
         with np.errstate(all="ignore"):
             return const(row.ufunc(*(arg.dtype.type(arg.value) for arg in args)), result)  # type: ignore[attr-defined]
-    if dtype == BOOL and name in ("bitwise_and", "bitwise_or"):
+    if name in ("bitwise_and", "bitwise_or") and dtype == BOOL:
         neutral = index.truth(name == "bitwise_and")
         for a, b in (args, args[::-1]):
             if type(a) is expr.Const or a is b:
@@ -131,15 +147,14 @@ def rebuild(e: expr.Expr, args: tuple[expr.Expr, ...]) -> expr.Expr:
     """`e` on other operands, simplified again."""
     if args == e.args:
         return e
-    match e:
-        case expr.Affine():
-            return index.linear(zip(args, e.factors, strict=True), e.offset)
-        case expr.Load(source):
-            return expr.load(source, args)
-        case expr.Op("cast"):
+    if type(e) is expr.Op:
+        if e.name in OPS:
+            return op(e.name, *args)
+        if e.name == "cast":
             return cast(args[0], e.dtype)
-        case expr.Op("where"):
-            return where(*args)
-        case expr.Op(name):
-            return op(name, *args) if name in OPS else expr.node(name, args, e.dtype)
+        return where(*args) if e.name == "where" else expr.node(e.name, args, e.dtype)
+    if type(e) is expr.Affine:
+        return index.linear(zip(args, e.factors, strict=True), e.offset)
+    if type(e) is expr.Load:
+        return expr.load(e.source, args)
     raise TypeError(f"{e} has no operands")

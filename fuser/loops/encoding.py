@@ -8,7 +8,7 @@ from typing import Any
 
 from fuser.ir import index, scalar
 from fuser.ir.dtypes import BOOL, BY_NAME, INDEX, kind
-from fuser.ir.expr import Affine, Const, Expr, Load, Op, Var, load, node, ordered
+from fuser.ir.expr import Affine, Const, Expr, Load, Op, Var, load, node, walk
 from fuser.ir.ops import OPS
 from fuser.ir.reducers import REDUCERS
 from fuser.loops.fusion import Fusion
@@ -27,6 +27,12 @@ class Encoded:
     names: tuple[str, ...]
 
 
+_NAMES = {dtype: name for name, dtype in BY_NAME.items()}
+"""NumPy works out a dtype's name anew each time."""
+INDEX_NAME = _NAMES[INDEX]
+_DIVISIONS = ("floor_divide", "remainder")
+
+
 class _Encoder:
     def __init__(self) -> None:
         self.rows: list[tuple[Any, ...]] = []
@@ -36,12 +42,14 @@ class _Encoder:
 
     def row(self, *fields: Any, name: str | None = None) -> int:
         self.rows.append(fields)
-        self.names += [] if name is None else [name]
+        if name is not None:
+            self.names.append(name)
         return len(self.rows) - 1
 
-    def number(self, value: Any, role: str = "other", dtype: str = INDEX.name) -> int:
-        self.numbers.append((role, dtype, value.hex() if isinstance(value, float) else value))
-        return self.row("number")
+    def number(self, value: Any, role: str = "other", dtype: str = INDEX_NAME) -> int:
+        self.numbers.append((role, dtype, value.hex() if type(value) is float else value))
+        self.rows.append(("number",))
+        return len(self.rows) - 1
 
     def stride(self, value: int) -> int:
         """Whether neighbours touch is a matter of structure."""
@@ -49,35 +57,35 @@ class _Encoder:
 
     def buffer(self, b: Buffer) -> int:
         if b not in self.known:
-            shape = tuple(self.number(size.lo, "extent") for size in b.shape)
-            view = (self.known[b.array], tuple(self.stride(s.lo) for s in b.strides)) if b.array else (None, ())
+            shape = tuple([self.number(size.lo, "extent") for size in b.shape])
+            view = (self.known[b.array], tuple([self.stride(s.lo) for s in b.strides])) if b.array else (None, ())
             offset = self.number(b.offset.lo, "offset")
-            self.known[b] = self.row("buffer", b.dtype.name, shape, *view, offset, name=b.name)
+            self.known[b] = self.row("buffer", _NAMES[b.dtype], shape, *view, offset, name=b.name)
         return self.known[b]
 
-    def expression(self, root: Expr) -> int:
-        def operands(e: Expr) -> Sequence[Expr]:
-            divides = type(e) is Op and e.dtype is INDEX and e.name in ("floor_divide", "remainder")
-            return () if e in self.known else e.args[:1] if divides else e.args
+    def operand(self, e: Expr) -> int:
+        """A constant gets its row when it is first used, so that a divisor, which stays fixed, is not among them."""
+        if e not in self.known:
+            assert type(e) is Const
+            truth = e.dtype == BOOL
+            self.known[e] = self.row("truth", e.value) if truth else self.number(e.value, dtype=_NAMES[e.dtype])
+        return self.known[e]
 
-        for e in ordered([root], operands):
-            if e in self.known:
-                continue
-            args = tuple(self.known[arg] for arg in operands(e))
-            match e:
-                case Const(value) if e.dtype == BOOL:
-                    self.known[e] = self.row("truth", value)
-                case Const(value):
-                    self.known[e] = self.number(value, dtype=e.dtype.name)
-                case Affine():
-                    factors = tuple(map(self.stride, e.factors))
-                    self.known[e] = self.row("affine", args, factors, self.number(e.offset, "offset"))
-                case Load(source):
-                    self.known[e] = self.row("load", self.buffer(source), args)
-                case Op(name):
-                    divisors = tuple(self.row("fixed", arg.lo) for arg in e.args[len(args) :])
-                    self.known[e] = self.row("op", name, e.dtype.name, args + divisors)
-        return self.known[root]
+    def expression(self, root: Expr) -> int:
+        known, operand = self.known, self.operand
+        for e in walk(root, skip=known) if root not in known else ():
+            if type(e) is Op:
+                if e.dtype is INDEX and e.name in _DIVISIONS:
+                    args = (operand(e.args[0]), self.row("fixed", e.args[1].lo))
+                    known[e] = self.row("op", e.name, INDEX_NAME, args)
+                else:
+                    known[e] = self.row("op", e.name, _NAMES[e.dtype], tuple(map(operand, e.args)))
+            elif type(e) is Load:
+                known[e] = self.row("load", self.buffer(e.source), tuple(map(operand, e.args)))
+            elif type(e) is Affine:
+                parts = tuple(map(operand, e.args)), tuple(map(self.stride, e.factors))
+                known[e] = self.row("affine", *parts, self.number(e.offset, "offset"))
+        return operand(root)
 
     def statement(self, s: Statement) -> int:
         parts = [tuple(map(self.expression, part)) for part in (s.loops, s.indices, s.values)]
@@ -93,9 +101,9 @@ def encode(fusion: Fusion) -> Encoded:
         out.known[loop] = out.row("loop", out.number(loop.extent.lo, "extent"), name=loop.name)
     for a in fusion.arrays:
         ends = out.number(a.first.lo), out.number(a.stop.lo)
-        out.known[a] = out.row("array", a.dtype.name, *ends, a.phase, a.written, name=a.name)
+        out.known[a] = out.row("array", _NAMES[a.dtype], *ends, a.phase, a.written, name=a.name)
     for var in fusion.scalars:
-        out.known[var] = out.row("scalar", var.dtype.name, name=var.name)
+        out.known[var] = out.row("scalar", _NAMES[var.dtype], name=var.name)
     for statement in fusion.statements:
         out.statement(statement)
     return Encoded(tuple(out.rows), tuple(out.numbers), (*out.names, fusion.name))

@@ -22,7 +22,7 @@ from fuser.errors import LimitError, ScheduleError
 from fuser.ir import scalar
 from fuser.ir.dtypes import BY_NAME, INDEX
 from fuser.ir.expr import Const, Expr, Var, node
-from fuser.loops.encoding import Encoded, Number, constant, decode
+from fuser.loops.encoding import INDEX_NAME, Encoded, Number, constant, decode
 from fuser.loops.fusion import Fusion, volume
 from fuser.schedulers import Params, check, printed
 
@@ -81,7 +81,7 @@ def _families(structure: tuple[Any, ...], names: tuple[str, ...], extents: tuple
 
 
 def _size(number: Number, fact: Fact) -> int:
-    if number[1] == INDEX.name:
+    if number[1] == INDEX_NAME:
         return int(number[2]) // fact.factor
     value = constant(number)
     assert isinstance(value, Const)
@@ -96,7 +96,7 @@ def _printed(recipe: _Recipe) -> Printed | None:
     example: dict[Var, Expr] = {}
     for fact in recipe.facts:
         number, size = encoded.numbers[fact.positions[0]], Var("size", INDEX, fact.low, fact.high)
-        value = size * fact.factor if number[1] == INDEX.name else node("from_bits", (size,), BY_NAME[number[1]])
+        value = size * fact.factor if number[1] == INDEX_NAME else node("from_bits", (size,), BY_NAME[number[1]])
         example[size] = scalar.const(_size(number, fact), INDEX)
         for position in fact.positions:
             numbers[position] = value
@@ -108,17 +108,17 @@ def _printed(recipe: _Recipe) -> Printed | None:
         return None
 
 
-def _relatives(fusion: Fusion, params: Params) -> tuple[int, dict[int, int]]:
+def _relatives(fusion: Fusion, params: Params, names: tuple[str, ...]) -> tuple[int, dict[int, int]]:
     """Enters the fusion into its families. Returns the loop that varies in the best, and that family's divisors."""
     encoded, extents = fusion.encoded, [loop.extent.hi for loop in fusion.loops]
     best: tuple[int, dict[int, int]] = (0, {})
     for axis in (n for n, loop in enumerate(fusion.loops) if params.reach(fusion, loop) >= extents[n]):
         others = tuple(None if n == axis else extent for n, extent in enumerate(extents))
-        families = _families(encoded.structure, encoded.names, others)
+        families = _families(encoded.structure, names, others)
         for family in families:
             if (changed := family.differences(encoded.numbers, axis)) is not None:
                 for n in {*changed, *family.divisors}:
-                    values = (int(x[n][2]) for x in (family.first, encoded.numbers) if x[n][1] == INDEX.name)
+                    values = (int(x[n][2]) for x in (family.first, encoded.numbers) if x[n][1] == INDEX_NAME)
                     family.divisors[n] = math.gcd(family.divisors.get(n, 16), *values)
                 best = (axis, dict(family.divisors)) if changed and (not best[1] or axis in changed) else best
                 break
@@ -132,12 +132,12 @@ def _facts(fusion: Fusion, params: Params, axis: int, divisors: dict[int, int]) 
     equal: dict[tuple[str, int | str], list[int]] = {}
     for position in sorted(divisors):
         equal.setdefault(numbers[position][1:], []).append(position)
-    largest = max(volume(fusion.loops), *(abs(int(value)) for dtype, value in equal if dtype == INDEX.name), 1)
+    largest = max(volume(fusion.loops), *(abs(int(value)) for dtype, value in equal if dtype == INDEX_NAME), 1)
     bound = next(bound for bound in (*_BOUNDS, largest) if bound >= largest)
     vector = max(value for name, value in params.values().items() if name.startswith("vector"))
     facts = []
     for (dtype, value), positions in equal.items():
-        if dtype != INDEX.name:
+        if dtype != INDEX_NAME:
             facts.append(Fact(tuple(positions)))
             continue
         aligns = any(numbers[n][0] in ("stride", "offset") for n in positions)
@@ -152,13 +152,18 @@ def _facts(fusion: Fusion, params: Params, axis: int, divisors: dict[int, int]) 
     return tuple(facts)
 
 
-def shared_kernel(fusion: Fusion, params: Params, device: Device, exact: bool = False) -> Kernel:
-    """A kernel for the fusion, whose text is that of its relatives unless it must be `exact`."""
+def shared_kernel(
+    fusion: Fusion, params: Params, device: Device, names: tuple[str, ...], exact: bool = False
+) -> Kernel:
+    """A kernel for the fusion, whose text is that of its relatives unless it must be `exact`.
+
+    `names` are the encoded names of this fusion or of one with its structure. Relatives have the same.
+    """
     check(fusion, params, device)
-    encoded = fusion.encoded
+    encoded = replace(fusion.encoded, names=names)
     with _lock:
-        axis, divisors = (0, {}) if exact else _relatives(fusion, params)
-    recipe = _Recipe(encoded.structure, encoded.names, encoded.numbers, (), params, device, encoded)
+        axis, divisors = (0, {}) if exact else _relatives(fusion, params, names)
+    recipe = _Recipe(encoded.structure, names, encoded.numbers, (), params, device, encoded)
     if divisors:
         facts = _facts(fusion, params, axis, divisors)
         fixed = tuple(None if n in divisors else number for n, number in enumerate(encoded.numbers))
