@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -25,6 +26,9 @@ from workloads import threads
 
 FOOTPRINT = 10
 """Bytes of memory that a case is allowed, on the host and on the device, for each byte that it moves."""
+
+FAREWELL_S = 5
+"""For a worker to clean up after its libraries, before it is killed."""
 
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -90,9 +94,11 @@ class Crew:
                 while self._waiting or self._busy:
                     self._assign(room, gate)
                     self._listen(min(self._limit_s, 1))
-            finally:
                 for worker in self._workers:
-                    worker.process.kill()
+                    worker.pipe.close()
+                for worker in self._workers:
+                    worker.process.join(FAREWELL_S)
+            finally:
                 for worker in self._workers:
                     worker.stop()
 
@@ -163,7 +169,9 @@ def _serve(pipe: Connection, parent: int, backend_name: str, gate_path: Path, co
     threads.THREADS = min(threads.THREADS, cores)
     backend = runtime.backend(backend_name)
     gate = Gate(gate_path, backend)
-    with backend.current():
+    # Each upload takes the gate by itself: all of a case's at once would stall every autotuner for a second.
+    backend.write = gate.held()(backend.write)  # type: ignore[method-assign]
+    with backend.current(), suppress(EOFError):
         with running_clock(backend):
             pass  # Its first start is slow, and need not keep the others waiting.
         while True:  # A kernel that faults the GPU gets its row, and then `free_memory` ends this process.

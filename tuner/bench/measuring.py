@@ -50,19 +50,18 @@ class Measuring:
         backend, verifier = self._backend, self._verifier
         plan = plan_of(self._case, backend, entry.contender, self._task.params[entry.contender])
         executable = Executable(plan, backend)
+        run = executable.runner(tuple(map(describe, verifier.arrays)))
         with self._gate.held():
             if not isinstance(verdict := verifier.check(executable), verify.Right):
                 return replace(entry, status=Status.WRONG, cause=str(verdict))
-            run = executable.runner(tuple(map(describe, verifier.arrays)))
             call = partial(run, verifier.arrays, verifier.scalars, verifier.outputs)
             return self._timed(replace(entry, status=Status.OK), call)
 
     def _peer(self, entry: Entry) -> Entry:
         backend, verifier = self._backend, self._verifier
         peer = peer_named(entry.contender)
-        with self._gate.held():
-            verifier.drop_further_probes()
-            arrays = iter(verifier.arrays)
+        verifier.drop_further_probes()
+        arrays = iter(verifier.arrays)
         arguments = [argument if isinstance(argument, float) else next(arrays) for argument in self._arguments]
         prepared = peer(Setting(self._case, arguments, backend, self._gate))
         prepared.call()  # which compiles, so the other workers keep the device meanwhile
