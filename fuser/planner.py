@@ -8,6 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
 
+from fuser.cuda.kernel import Link
 from fuser.device import Device
 from fuser.errors import ScheduleError
 from fuser.graph.fusing import fuse
@@ -114,15 +115,20 @@ def make_plan(program: Program, device: Device, pinned: Pinned | None = None) ->
     places = {var: n for n, var in enumerate(program.scalars)}
     namesakes: dict[Hashable, tuple[str, ...]] = {}
 
-    def scheduled(fusion: Fusion, tensors: tuple[Tensor, ...], cut: str) -> KernelStep:
+    def scheduled(fusion: Fusion, tensors: tuple[Tensor, ...], cut: str, link: Link) -> KernelStep:
         params, origin = choose(fusion, device)
         if wish := _pinned(pinned or {}, next(numbers), params, strict=count == 1):
             params, origin = wish, "pinned"
         names = namesakes.setdefault(fusion.encoded.structure if count > _FEW else fusion.key, fusion.encoded.names)
-        kernel = shared_kernel(fusion, params, device, names, exact=origin == "table")
+        kernel, used = shared_kernel(fusion, params, origin, device, names, link)
+        params, origin = used, origin if used == params else "another shape"
         return KernelStep(fusion, params, origin, kernel, tensors, tuple(places[var] for var in fusion.scalars), cut)
 
-    steps = tuple(scheduled(*step) if isinstance(step, Work) else step for step in divided)
+    works = [False, *(isinstance(step, Work) for step in divided), False]
+    steps = tuple(
+        scheduled(*step, Link(works[n], works[n + 2])) if isinstance(step, Work) else step
+        for n, step in enumerate(divided)
+    )
     plan = Plan(program, device, steps, tuple(outputs))
     _check_pins(plan, pinned or {})
     return plan

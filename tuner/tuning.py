@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 
-from fuser.schedulers import Params
+from fuser.schedulers import Params, favourites
 from tuner.errors import ContextLostError
 from tuner.jobs import Target
 from tuner.outcomes import Failure, Faulted, Outcome, Verified
@@ -72,7 +72,10 @@ class Tuning:
     def _search(self, workers: Workers, rig: Rig, record: Keep) -> None:
         values = [params.values() for params in self.target.candidates]
         installed = self.target.installed()
-        search = Search(values, first=[0, *(at for at, fields in enumerate(values) if fields == installed)])
+        guessed = min(len(favourites(self.target.fusion, self.target.plan.device)), len(values), self._trials // 3)
+        search = Search(
+            values, first=[0, *(at for at, fields in enumerate(values) if fields == installed), *range(guessed)]
+        )
         for position, row in self._rows.items():
             _tell(search, position, row)
         width = min(workers.count + 1, max(self._trials // GENERATIONS, 4))

@@ -1,6 +1,7 @@
 """A printed kernel and how to launch it: plain data, all that a back end needs."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fuser.ir.dtypes import DType
 
@@ -19,6 +20,16 @@ class Launch:
     cooperative: bool = False
     dependent: bool = False
     """It may start before the launch before it has ended, and waits for that itself."""
+
+
+class Link(NamedTuple):
+    """Whether a kernel directly follows another of the same call, and is followed by one. Such launches overlap."""
+
+    follows: bool = False
+    leads: bool = False
+
+
+ALONE = Link()
 
 
 @dataclass(frozen=True)

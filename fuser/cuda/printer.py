@@ -8,7 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fuser.cuda.expressions import c_type, enclosed, literal, operation
-from fuser.cuda.kernel import Kernel, Launch, Pointer
+from fuser.cuda.kernel import ALONE, Kernel, Launch, Link, Pointer
 from fuser.errors import ScheduleError
 from fuser.ir.dtypes import C_TYPES
 from fuser.ir.expr import Const, Expr, Load, Var, ordered, walk
@@ -192,9 +192,7 @@ class Printed:
         return replace(self.kernel, launches=launches, scratch=scratch, sizes=tuple(values))
 
 
-def _entry(
-    routine: Routine, name: str, parameters: str, names: _Names, follows: bool, leads: bool
-) -> tuple[str, Launch]:
+def _entry(routine: Routine, name: str, parameters: str, names: _Names, link: Link) -> tuple[str, Launch]:
     nest, threads, body = routine.nest, routine.threads, _Body(routine, names)
     thread, block = names(threads.thread, "thread"), names(threads.block, "block")
     body.lines += [f"  const int {thread} = threadIdx.x, {block} = blockIdx.x;"]
@@ -216,21 +214,25 @@ def _entry(
         )
     cooperative = any(isinstance(node, Barrier) and node.level == "grid" for node in descend(routine.body))
     overlaps = nest.device.capability >= 90 and not cooperative
-    body.lines += ["  await_previous();"] * (follows and overlaps) + ["  release_next();"] * (leads and overlaps)
+    body.lines += ["  await_previous();"] * (link.follows and overlaps) + ["  release_next();"] * (
+        link.leads and overlaps
+    )
     body.block(routine.body, {}, "  ")
     cluster = f" CLUSTER({threads.cluster})" if threads.cluster > 1 else ""
     # Told to fit one block, ptxas takes every register it can get; told nothing, it is frugal.
     resident = min(nest.resident, nest.device.threads_per_processor // threads.threads) if nest.resident > 1 else 0
     head = f"KERNEL({threads.threads}, {resident}){cluster} {name}({parameters}) {{"
-    launch = Launch(name, 0, threads.threads, shared, threads.cluster, cooperative, follows and overlaps)
+    launch = Launch(name, 0, threads.threads, shared, threads.cluster, cooperative, link.follows and overlaps)
     return "\n".join([head, *body.lines, "}\n"]), launch
 
 
-def print_kernel(nest: LoopNest) -> Printed:
-    routines, names = lower(nest), _Names()
+def print_kernel(nest: LoopNest, link: Link = ALONE) -> Printed:
+    # A read of memory that is promised not to change may be moved ahead of the wait for the kernel that writes it.
+    unchanging = "" if link.follows else " __restrict__"
+    routines, names = lower(replace(nest, streaming=frozenset()) if link.follows else nest), _Names()
     scratch = [s for s in written(node for r in routines for node in r.body) if s.memory == "global" and not s.array]
     parameters = [
-        *(f"{'' if a.written else 'const '}{C_TYPES[a.dtype]}* __restrict__ {names(a, a.name)}" for a in nest.arrays),
+        *(f"{'' if a.written else 'const '}{C_TYPES[a.dtype]}*{unchanging} {names(a, a.name)}" for a in nest.arrays),
         *(f"{C_TYPES[s.dtype]}* {names(s, s.name)}" for s in scratch),
         *(f"{C_TYPES[var.dtype]} {names(var, var.name)}" for var in nest.scalars),
         *(f"i64 size{n}" for n in range(len(nest.sizes))),
@@ -241,8 +243,7 @@ def print_kernel(nest: LoopNest) -> Printed:
             f"{identifier(nest.name)}_kernel{n or ''}",
             ", ".join(parameters),
             names,
-            n > 0,
-            n + 1 < len(routines),
+            Link(link.follows or n > 0, link.leads or n + 1 < len(routines)),
         )
         for n, routine in enumerate(routines)
     ]

@@ -92,7 +92,7 @@ def roughen(stages: Sequence[Stage], outputs: Collection[Tensor]) -> list[Stage]
         elif name == "divide" and allowed >= Slack.ULPS and not all(map(_widened, args)):
             done[e] = rough_quotient(*args)
         elif name == "divide" and e.args[1].free < e.args[0].free and loads(e.args[1]):
-            done[e] = quotient(*args)
+            done[e] = quotient(args[0], args[1])
         else:
             done[e] = rebuild(e, args)
 

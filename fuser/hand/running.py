@@ -43,8 +43,8 @@ class ByHand(Params):
         return True
 
     @classmethod
-    def default(cls, fusion: Fusion, device: Device) -> Self:
-        return cls()
+    def guesses(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
+        yield cls()
 
     @classmethod
     def space(cls, fusion: Fusion, device: Device) -> Iterator[Self]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuser.ir.dtypes import BOOL, INT32, INT64, DType, kind
-from fuser.ir.expr import Expr
+from fuser.ir.expr import Expr, Op
 from fuser.ir.quotients import quotient
 from fuser.ir.scalar import cast, const, op, where
 
@@ -27,6 +27,8 @@ class Reducer:
     """From a `Fold` and the values: the state of a few elements, in passes that cost less than merging each."""
     combine: Callable[..., State] | None = None
     """The same for many states. Threads merge a state of several parts this way, one simple fold at a time."""
+    term: Callable[[Expr, Expr], Expr] | None = None
+    """Of a sum that depends on a maximum: what it adds up as written, from an element and the maximum."""
     positional: bool = False
     """The state is a value and its position."""
     rounds: bool = False
@@ -43,6 +45,14 @@ def _extreme(dtype: DType, highest: bool) -> Expr:
 
 def _simple(name: str, start: Callable[[DType], Expr], rounds: bool = False) -> Reducer:
     return Reducer(name, lambda dtype: (start(dtype),), lambda a, b: (op(name, a[0], b[0]),), rounds=rounds)
+
+
+def _merge_sums(a: State, b: State) -> State:
+    """A square goes in unrounded. No other product does, since one that overflows might cancel."""
+    match b[0]:
+        case Op("square" | "multiply", (x, *again)) if kind(x.dtype) == "f" and all(y is x for y in again):
+            return (op("fma", x, x, a[0]),)
+    return (a[0] + b[0],)
 
 
 def _skipping_nan(name: str, highest: bool) -> Reducer:
@@ -117,13 +127,15 @@ def _exponentials(exp: str) -> Reducer:
     def identity(dtype: DType, _: DType) -> State:
         return const(-np.inf, dtype), const(0, dtype)
 
-    return Reducer(f"max_{exp}_sum", identity, merge, lift, chunk, combine, rounds=True)
+    return Reducer(
+        f"max_{exp}_sum", identity, merge, lift, chunk, combine, lambda x, top: op(exp, x - top), rounds=True
+    )
 
 
 REDUCERS: dict[str, Reducer] = {
     reducer.name: reducer
     for reducer in (
-        _simple("add", lambda dtype: const(0, dtype), rounds=True),
+        Reducer("add", lambda dtype: (const(0, dtype),), _merge_sums, rounds=True),
         _simple("multiply", lambda dtype: const(1, dtype)),
         _simple("maximum", lambda dtype: _extreme(dtype, highest=False)),
         _simple("minimum", lambda dtype: _extreme(dtype, highest=True)),

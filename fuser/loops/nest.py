@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol
 from fuser.device import Device
 from fuser.errors import ScheduleError
 from fuser.ir.expr import Var
-from fuser.loops import attaching, bounds, cutting, inlining, marking, reshaping, staging, text
+from fuser.loops import attaching, bounds, cutting, inlining, marking, reshaping, reusing, staging, text
 from fuser.loops.nodes import Array, Binding, Level, Loop, Mark, Names, Statement
 
 P = ParamSpec("P")
@@ -81,6 +81,8 @@ class LoopNest:
     launch = _operation(marking.launch)
     cache = _operation(staging.cache)
     cache_write = _operation(staging.cache_write)
+    cache_window = _operation(reusing.cache_window)
+    unpair = _operation(reusing.unpair)
     rfactor = _operation(staging.rfactor)
     scan_in_pieces = _operation(staging.scan_in_pieces)
     bounds = bounds.bounds

@@ -44,12 +44,14 @@ class _Memory:
         shape = home.window.shape
         size = index.product(shape) if home.memory == "global" else index.const(home.window.size)
         if buffer.ahead:
-            if not home.depth or any(read.source in self._homes for read in writer.reads):
+            depth = shareable(nest, writer)
+            if not depth or any(read.source in self._homes for read in writer.reads):
                 raise ScheduleError(
                     f"to fetch {buffer.name} ahead, cache an argument at a serial loop that it varies with"
                 )
-            self._rings[buffer] = nest.serial(writer)[home.depth - 1] % (buffer.ahead + 1) * size
-            size *= buffer.ahead + 1
+            if home.depth >= depth:  # otherwise it outlives the loop, and has room for every iteration
+                self._rings[buffer] = nest.serial(writer)[depth - 1] % (buffer.ahead + 1) * size
+                size *= buffer.ahead + 1
         own = not home.reach and home.life.exact and threads.owns(writer)
         private = home.memory == "register" or not home.life.reads or own
         rows = tuple(index.product(shape[n:]).hi for n in range(1, len(shape)))

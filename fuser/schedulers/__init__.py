@@ -1,6 +1,9 @@
 """The schedulers. Each is a parameter record with a short function over the public `LoopNest` operations."""
 
-from fuser.cuda.kernel import Kernel
+import itertools
+from collections.abc import Iterable, Iterator
+
+from fuser.cuda.kernel import ALONE, Kernel, Link
 from fuser.cuda.printer import Printed, print_kernel
 from fuser.device import Device
 from fuser.errors import ScheduleError
@@ -23,6 +26,7 @@ __all__ = [
     "build",
     "candidates",
     "default",
+    "favourites",
 ]
 
 SCHEDULERS: dict[str, type[Params]] = {
@@ -35,14 +39,26 @@ def scheduler_for(fusion: Fusion) -> type[Params]:
     return next(cls for cls in SCHEDULERS.values() if cls.accepts(fusion))
 
 
+def _legal(fusion: Fusion, device: Device, *sources: Iterable[Params]) -> Iterator[Params]:
+    seen: set[Params] = set()
+    for params in itertools.chain(*sources):
+        if params not in seen and params.legal(fusion, device):
+            yield params
+        seen.add(params)
+
+
+def favourites(fusion: Fusion, device: Device, count: int = 16) -> list[Params]:
+    """The rule's best guesses, with which a search begins."""
+    return list(itertools.islice(_legal(fusion, device, scheduler_for(fusion).guesses(fusion, device)), count))
+
+
 def default(fusion: Fusion, device: Device) -> Params:
-    return scheduler_for(fusion).default(fusion, device)
+    return favourites(fusion, device, 1)[0]
 
 
 def candidates(fusion: Fusion, device: Device) -> list[Params]:
     """The search space: legal and distinct, with the default first."""
-    space = dict.fromkeys([default(fusion, device), *scheduler_for(fusion).space(fusion, device)])
-    return [params for params in space if params.legal(fusion, device)]
+    return list(_legal(fusion, device, favourites(fusion, device), scheduler_for(fusion).space(fusion, device)))
 
 
 def check(fusion: Fusion, params: Params, device: Device) -> None:
@@ -54,8 +70,8 @@ def check(fusion: Fusion, params: Params, device: Device) -> None:
         raise ScheduleError(f"{params.scheduler} parameters `{params}` are illegal here: {error}") from None
 
 
-def printed(fusion: Fusion, params: Params, device: Device) -> Printed:
-    return print_kernel(params.schedule(fusion, device))
+def printed(fusion: Fusion, params: Params, device: Device, link: Link = ALONE) -> Printed:
+    return print_kernel(params.schedule(fusion, device), link)
 
 
 def build(fusion: Fusion, params: Params, device: Device) -> Kernel:

@@ -15,19 +15,16 @@ from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Array, Loop, Reduce
 from fuser.schedulers.common import (
-    WIDEST,
     arrays_read,
     ceil_power,
     ceildiv,
     deal,
-    deal_copy,
     floor_power,
-    load_first,
     misalignment,
     widest_vector,
 )
 from fuser.schedulers.params import THREADS, VECTORS, Params, one_of, require
-from fuser.schedulers.turning import through_tiles, turn, turned
+from fuser.schedulers.turning import own_order, turn, turned
 
 CLUSTERS = range(1, 17)
 WARP = 32
@@ -44,7 +41,7 @@ def main_access(fusion: Fusion) -> Access:
     return max(fusion.streams, key=lambda access: (access.stride(last) == 1, access.written, access.itemsize))
 
 
-def _run(access: Access, loops: Sequence[Loop]) -> int:
+def contiguous_run(access: Access, loops: Sequence[Loop]) -> int:
     """How many elements in a row the innermost of the loops touch."""
     run = 1
     for loop in reversed(loops):
@@ -61,7 +58,7 @@ def _innermost(fusion: Fusion) -> Sequence[Loop]:
 
 def run_length(fusion: Fusion) -> int:
     """The elements that lie in a row along the side where vectors are."""
-    return _run(main_access(fusion), _innermost(fusion))
+    return contiguous_run(main_access(fusion), _innermost(fusion))
 
 
 def shifts(fusion: Fusion) -> bool:
@@ -87,13 +84,21 @@ def streamed(fusion: Fusion) -> list[Array]:
     return [array for array in arrays_read(fusion) if any(a.buffer.array is array for a in fusion.streams)]
 
 
-def flat_streams(fusion: Fusion) -> list[Access]:
-    """For short rows: the streams in which each row starts where the last one ends."""
-    if not fusion.kept or fusion.loops != (*fusion.kept, *fusion.reduced) or fusion.across:
-        return []
-    flat = [access for access in fusion.streams if _run(access, fusion.loops) == volume(fusion.loops)]
-    others = {access.buffer.array for access in fusion.accesses if access not in flat}
-    return [access for access in flat if access.buffer.array not in others]
+def wraps(fusion: Fusion) -> bool:
+    """Whether the two innermost loops, one kept and one reduced, walk the main array as one."""
+    if len(fusion.loops) < 2 or (fusion.loops[-1] in fusion.reduced) == (fusion.loops[-2] in fusion.reduced):
+        return False
+    outer, inner, main = *fusion.loops[-2:], main_access(fusion)
+    return (main.stride(outer), main.stride(inner)) == (inner.extent.hi, 1) and (
+        not is_inner(fusion) or len(fusion.reduced) > 1
+    )
+
+
+def crossed_loop(fusion: Fusion) -> Loop | None:
+    """Where nothing is kept: the fastest loop of the streams that are not contiguous along the innermost."""
+    accesses = [] if fusion.kept else turned_streams(fusion)
+    fastest = own_order(accesses[0])[0] if accesses else None
+    return None if fastest is fusion.loops[-1] else fastest
 
 
 def state_bytes(fusion: Fusion) -> int:
@@ -225,7 +230,7 @@ def deal_fold(nest: LoopNest, stage: str, threads: int = 512, in_block: bool = F
     own = [loop for loop in fold.loops if loop.live and loop.id not in nest.marks]
     kept, folded = [loop for loop in own if loop in fold.kept], [loop for loop in own if loop in fold.reduced]
     results, parts = volume(kept), volume(folded)
-    vector = 4 if results >= 1024 and results * parts >= 2**18 else 1
+    vector = 4 if results >= 1024 and results * parts >= 2**20 else 1
     each = min(16, max(4, results * parts // (vector * threads * nest.device.processors)))
     beside = min(ceil_power(results), max(8, threads // ceil_power(ceildiv(parts, each))))
     beside = min(results, threads) if in_block else beside
@@ -245,38 +250,3 @@ def deal_fold(nest: LoopNest, stage: str, threads: int = 512, in_block: bool = F
         for name in dict.fromkeys(sources):
             nest = nest.cache(name, step)
     return nest.bind(bound, "thread")
-
-
-def staged_rows(nest: LoopNest, fusion: Fusion, threads: int, lanes: int, batch: int) -> LoopNest:
-    """Short rows: a block's rows pass through shared memory as one flat span, in full vectors whatever their length."""
-    column, streams = fusion.reduced[0], flat_streams(fusion)
-    nest, (block, row) = deal(nest.merge(*fusion.kept).merge(*fusion.reduced), fusion.kept[0], threads // lanes * batch)
-    span = threads // lanes * batch * volume(fusion.reduced)
-    aligned = [a for a in streams if not a.written and math.gcd(span, a.address.lo) * a.itemsize % WIDEST == 0]
-    nest, copies = through_tiles(nest.bind([block], "block"), aligned, block, ahead=0)
-    nest, others = through_tiles(nest, [access for access in streams if access not in aligned], block)
-    for stage, access in (copies | others).items():
-        own = [loop for loop in nest.loops_of(stage) if loop.id != block.id]
-        nest = deal_copy(nest, own, threads, WIDEST // access.itemsize, flat=True)
-    nest, (row, beside) = deal(nest, row, threads // lanes)
-    nest, (column, lane) = deal(nest, column, lanes)
-    nest = nest.bind([beside, lane], "thread").unroll(column)
-    for stage in (stage for stage, access in (copies | others).items() if not access.written):
-        nest = nest.cache(stage, beside)
-    fetched = [access.buffer.array for access in aligned]
-    direct = [array for array in streamed(fusion) if array not in fetched]
-    return in_chunks(load_first(nest.unroll(row), direct, block))
-
-
-def check_staged(fusion: Fusion, device: Device, threads: int, lanes: int, batch: int) -> None:
-    streams, length = flat_streams(fusion), volume(fusion.reduced)
-    require(streams, "staged=1 needs contiguous rows, one after the other")
-    require(
-        ceildiv(length, lanes) * batch <= 128,
-        f"staged=1 leaves each thread too much of rows of {length}; use more lanes",
-    )
-    needed = threads // lanes * batch * length * sum(access.itemsize for access in streams)
-    require(
-        2 * needed <= device.shared_per_block,
-        f"the staged rows take {needed:,} bytes, over half of a block's shared memory",
-    )

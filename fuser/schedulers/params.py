@@ -41,8 +41,11 @@ class Params(ABC):
 
     @classmethod
     @abstractmethod
-    def default(cls, fusion: Fusion, device: Device) -> Self:
-        """The analytic rule. It changes seldom with the outermost extent, so that many sizes share a binary."""
+    def guesses(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
+        """The analytic rule: good parameters, the best first, of which at least one is legal.
+
+        The first legal one changes seldom with the outermost extent, so that many sizes share a binary.
+        """
 
     @classmethod
     @abstractmethod

@@ -9,24 +9,26 @@ from dataclasses import dataclass
 from typing import Self
 
 from fuser.device import Device
-from fuser.loops.fusion import Fusion, volume
+from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
+from fuser.loops.nodes import Array
 from fuser.schedulers.common import (
     MOST_CACHED,
     arrays_read,
     bytes_read,
     ceildiv,
-    coarse,
     deal,
     load_first,
     misalignment,
     powers,
+    typical,
     widest_vector,
 )
 from fuser.schedulers.params import THREADS, VECTORS, Params, one_of, require
 
-FLAT, PERIODIC, ROWS = range(3)
+FLAT, PERIODIC, ROWS, WINDOWS = range(4)
 _MOST_UNROLLED = 16384
+_HALO, _MOST_NEIGHBOURS = 6, 50
 
 
 def _period(fusion: Fusion) -> int:
@@ -43,6 +45,26 @@ def _breaks_at_rows(fusion: Fusion, vector: int) -> bool:
     return any(a.stride(column) == 1 and a.stride(row) != column.extent.hi for a in fusion.streams)
 
 
+def _stencils(fusion: Fusion) -> list[Array]:
+    """The arrays that are read along the rows at several places near each other."""
+    if len(fusion.loops) < 2:
+        return []
+    row, column = fusion.loops[-2:]
+    reads: dict[Array | None, list[Access]] = {}
+    for access in (a for a in fusion.streams if not a.written):
+        reads.setdefault(access.buffer.array, []).append(access)
+
+    def near(a: Access, b: Access) -> bool:
+        gap, pitch = a.address - b.address, abs(a.stride(row) or 0)
+        return gap.lo == gap.hi and a.stride(column) == 1 and pitch > 0 and (gap.lo + _HALO) % pitch <= 2 * _HALO
+
+    return [
+        array
+        for array, (first, *others) in reads.items()
+        if array and not array.written and 0 < len(others) < _MOST_NEIGHBOURS and all(near(first, a) for a in others)
+    ]
+
+
 @dataclass(frozen=True)
 class Pointwise(Params):
     scheduler = "pointwise"
@@ -52,32 +74,48 @@ class Pointwise(Params):
     unroll: int = one_of(range(1, 17))
     """Vectors that a thread has in flight."""
     threads: int = one_of(THREADS, 128)
-    mapping: int = one_of((FLAT, PERIODIC, ROWS))
+    mapping: int = one_of((FLAT, PERIODIC, ROWS, WINDOWS))
     """0: all elements in one line. 1: a thread's vectors lie a whole number of periods apart, so that it reads
-    broadcast operands once. 2: they lie in successive rows of the innermost loop, and never cross a row's end."""
+    broadcast operands once. 2: they lie in successive rows of the innermost loop, and never cross a row's end.
+    3: the same, and a thread reads the window that all its elements' neighbours lie in once."""
 
     @classmethod
     def accepts(cls, fusion: Fusion) -> bool:
         return not fusion.reduced
 
     @classmethod
-    def default(cls, fusion: Fusion, device: Device) -> Self:
+    def guesses(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
         if not fusion.loops:
-            return cls(threads=32)
-        vector, column = widest_vector(fusion), fusion.loops[-1].extent.hi
-        size = coarse(fusion.loops[0].extent.hi) * volume(fusion.loops[1:])
-        mapping = PERIODIC if _period(fusion) else FLAT
-        if _breaks_at_rows(fusion, vector):
-            mapping, vector = (ROWS, vector) if column >= 16 * vector else (FLAT, math.gcd(column, vector))
-        elif len(fusion.loops) > 1 and column % vector and column % (vector // 2 or 1) == 0 and vector > 4:
-            vector //= 2
-        in_flight = vector * bytes_read(fusion)
-        unroll = min(ceildiv(64 if mapping == PERIODIC else 32, in_flight), 8)
-        if size < 64 * 128 * vector * device.processors or len(fusion.accesses) > MOST_CACHED or fusion.cost > 256:
-            unroll, mapping = 1, ROWS if mapping == ROWS else FLAT
+            yield cls(threads=32)
+            return
+        vector, column, mapping = widest_vector(fusion), fusion.loops[-1].extent.hi, FLAT
         while vector > 1 and vector * fusion.cost > _MOST_UNROLLED // 4:
             vector //= 2
-        return cls(vector, unroll, 128, mapping)
+        if _breaks_at_rows(fusion, vector):
+            mapping, vector = (ROWS, vector) if column >= 8 * vector else (FLAT, math.gcd(column, vector))
+        elif _period(fusion) and column % vector == 0:
+            mapping = PERIODIC
+        elif len(fusion.loops) > 1 and column % vector:  # Some operand is read element by element.
+            vector = min(vector, 4)
+        large = typical(fusion, fusion.loops) >= 32 * 128 * vector * device.processors
+        unroll = min(ceildiv(32, vector * bytes_read(fusion)), 8) * (
+            2 if mapping == PERIODIC and bytes_read(fusion) * vector >= 32 else 1
+        )
+        if not large or len(fusion.accesses) > MOST_CACHED or fusion.cost > 256:
+            unroll, mapping = 1, FLAT if mapping == PERIODIC else mapping
+        if _stencils(fusion) and column >= 8 * vector:
+            yield from (cls(width, rows, 256, WINDOWS) for rows in (4, 2, 8) for width in (vector, vector // 2))
+        for width, factor, threads in (
+            (1, 1, 128),
+            (1, 0.5, 256),
+            (0.5, 1, 256),
+            (0.5, 2, 128),
+            (1, 2, 64),
+            (1, 0.5, 512),
+        ):
+            yield cls(max(1, int(vector * width)), max(1, int(unroll * factor)), threads, mapping)
+        yield from (cls(width, 8, 256, FLAT) for width in (2, 1))
+        yield cls()
 
     @classmethod
     def space(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
@@ -88,6 +126,7 @@ class Pointwise(Params):
         for vector, unroll, threads in itertools.product(vectors, (1, 2, 4, 8), (64, 128, 256, 512, 1024)):
             if vector * unroll * threads < 4 * max(size, 256) and vector * unroll * bytes_read(fusion) <= 256:
                 mappings = [FLAT, *[PERIODIC] * (unroll > 1 and _period(fusion) > 0), *[ROWS] * (len(fusion.loops) > 1)]
+                mappings += [WINDOWS] * bool(_stencils(fusion))
                 yield from (cls(vector, unroll, threads, mapping) for mapping in mappings)
 
     def check(self, fusion: Fusion, device: Device) -> None:
@@ -98,6 +137,10 @@ class Pointwise(Params):
         )
         require(
             self.mapping != ROWS or len(fusion.loops) > 1, "mapping=2 needs rows, and this kernel has a single loop"
+        )
+        require(
+            self.mapping != WINDOWS or (_stencils(fusion) and self.vector > 1),
+            "mapping=3 needs vectors, and an array that is read at several places in rows",
         )
         unrolled = self.vector * self.unroll * fusion.cost
         require(
@@ -123,21 +166,23 @@ class Pointwise(Params):
             nest, (block, step, thread, lane) = deal(nest.merge(*fusion.loops), row, self.unroll, lanes, self.vector)
             nest = nest.bind([block], "block").bind([thread], "thread")
             return load_first(nest.unroll(step).vectorize(lane), arrays_read(fusion), block)
+        planes, column = [], fusion.loops[-1]
         if self.mapping == PERIODIC:
             nest, (row, column) = deal(nest.merge(*fusion.loops), row, self._row_length(fusion))
+        elif self.mapping == WINDOWS:
+            *planes, row = fusion.loops[:-1]
         else:
-            nest, column = nest.merge(*fusion.loops[:-1]), fusion.loops[-1]
-            output = next(access.buffer.array for access in fusion.streams if access.written)
-            if (
-                output
-                and (by := misalignment(nest, output, column, self.vector)) is not None
-                and by.hi >= self.vector - 1
-            ):
-                nest = nest.shift(column, by)
+            nest, output = nest.merge(*fusion.loops[:-1]), next(a.buffer.array for a in fusion.streams if a.written)
+            by = misalignment(nest, output, column, self.vector) if output else None
+            nest = nest.shift(column, by) if by is not None and by.hi >= self.vector - 1 else nest
+        if self.mapping != PERIODIC:
             vectors = ceildiv(nest.current(column).extent.hi, self.vector)
             lanes = max((n for n in (vectors, *powers(32, lanes)) if n <= lanes), key=lambda n: self._busy(vectors, n))
         nest, (across, thread, lane) = deal(nest, column, lanes, self.vector)
         nest, (down, beside, step) = deal(nest, row, self.threads // lanes, self.unroll)
-        nest = nest.reorder(down, across, beside, step, thread, lane).bind([down, across], "block")
+        nest = nest.reorder(down, across, beside, step, thread, lane).bind([*planes, down, across], "block")
         nest = nest.bind([beside, thread], "thread").unroll(step).vectorize(lane)
-        return load_first(nest, arrays_read(fusion), across)
+        stencils = _stencils(fusion) if self.mapping == WINDOWS else []
+        for array in stencils:
+            nest = nest.cache_window(array.name, step, lane)
+        return load_first(nest, [array for array in arrays_read(fusion) if array not in stencils], across)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fuser.cuda.kernel import Kernel
+from fuser.cuda.kernel import Kernel, Link
 from fuser.cuda.printer import Printed
 from fuser.device import Device
 from fuser.errors import LimitError, ScheduleError
@@ -31,6 +31,8 @@ _BOUNDS = (2**22, 2**26, 2**30, 2**46)
 _KEPT = 1024
 _FAMILIES = 4
 """With one structure and the same other extents. They differ in their strides."""
+_ENOUGH, _SMALL = 4, 2**22
+"""Once a family has so many kernels, a member that moves fewer bytes than that takes any of them that is valid."""
 
 
 class Fact(NamedTuple):
@@ -47,6 +49,7 @@ class _Family:
     first: tuple[Number, ...]
     divisors: dict[int, int] = field(default_factory=dict)
     """For each number that has varied, what all its values have been multiples of."""
+    kernels: dict[_Recipe, Printed] = field(default_factory=dict)
 
     def differences(self, numbers: tuple[Number, ...], axis: int) -> list[int] | None:
         """None for a stranger: a stride may change only in step with the extent, for contiguity must stay provable."""
@@ -69,7 +72,21 @@ class _Recipe:
     facts: tuple[Fact, ...]
     params: Params
     device: Device
+    link: Link
     example: Encoded = field(compare=False)
+
+    def sizes(self, numbers: tuple[Number, ...]) -> list[int] | None:
+        """The kernel's arguments for a fusion with these numbers; None if they break what it assumes."""
+        if any(fixed not in (None, number) for fixed, number in zip(self.numbers, numbers, strict=True)):
+            return None
+        sizes = []
+        for fact in self.facts:
+            first, *others = (numbers[position] for position in fact.positions)
+            sizes.append(_size(first, fact))
+            whole = first[1] != INDEX_NAME or int(first[2]) % fact.factor == 0
+            if not whole or not fact.low <= sizes[-1] <= fact.high or any(other[2] != first[2] for other in others):
+                return None
+        return sizes
 
 
 _lock = threading.Lock()
@@ -101,17 +118,17 @@ def _printed(recipe: _Recipe) -> Printed | None:
         for position in fact.positions:
             numbers[position] = value
     try:
-        return printed(replace(decode(encoded, numbers), sizes=example), recipe.params, recipe.device)
+        return printed(replace(decode(encoded, numbers), sizes=example), recipe.params, recipe.device, recipe.link)
     except (ScheduleError, LimitError):
         if not recipe.facts:
             raise
         return None
 
 
-def _relatives(fusion: Fusion, params: Params, names: tuple[str, ...]) -> tuple[int, dict[int, int]]:
-    """Enters the fusion into its families. Returns the loop that varies in the best, and that family's divisors."""
+def _relatives(fusion: Fusion, params: Params, names: tuple[str, ...]) -> tuple[int, _Family] | None:
+    """Enters the fusion into its families. Returns the best in which it is not the first, and the loop that varies."""
     encoded, extents = fusion.encoded, [loop.extent.hi for loop in fusion.loops]
-    best: tuple[int, dict[int, int]] = (0, {})
+    best = None
     for axis in (n for n, loop in enumerate(fusion.loops) if params.reach(fusion, loop) >= extents[n]):
         others = tuple(None if n == axis else extent for n, extent in enumerate(extents))
         families = _families(encoded.structure, names, others)
@@ -120,7 +137,7 @@ def _relatives(fusion: Fusion, params: Params, names: tuple[str, ...]) -> tuple[
                 for n in {*changed, *family.divisors}:
                     values = (int(x[n][2]) for x in (family.first, encoded.numbers) if x[n][1] == INDEX_NAME)
                     family.divisors[n] = math.gcd(family.divisors.get(n, 16), *values)
-                best = (axis, dict(family.divisors)) if changed and (not best[1] or axis in changed) else best
+                best = (axis, family) if changed and (not best or axis in changed) else best
                 break
         else:
             families[:] = [_Family(encoded.numbers), *families[: _FAMILIES - 1]]
@@ -152,23 +169,46 @@ def _facts(fusion: Fusion, params: Params, axis: int, divisors: dict[int, int]) 
     return tuple(facts)
 
 
+def _general(fusion: Fusion, exact: _Recipe, insist: bool) -> tuple[Kernel, Params] | None:
+    """A kernel that the fusion shares with its relatives, if it has any."""
+    numbers = exact.example.numbers
+    with _lock:
+        if not (found := _relatives(fusion, exact.params, exact.names)):
+            return None
+        axis, family = found
+        facts, known = _facts(fusion, exact.params, axis, family.divisors), dict(family.kernels)
+        fixed = tuple(None if n in family.divisors else number for n, number in enumerate(numbers))
+    recipe = replace(exact, numbers=fixed, facts=facts)
+    if (
+        not insist
+        and len(known) >= _ENOUGH
+        and recipe not in known
+        and fusion.read_bytes + fusion.written_bytes < _SMALL
+    ):
+        for other, text in reversed(known.items()):
+            alike = (type(other.params), other.device, other.link) == (type(recipe.params), recipe.device, recipe.link)
+            if alike and (sizes := other.sizes(numbers)) and other.params.legal(fusion, other.device):
+                return text.bound(sizes), other.params
+    if not (general := known.get(recipe) or _printed(recipe)):
+        return None
+    if not insist and recipe not in known:
+        with _lock:
+            family.kernels[recipe] = general
+    return general.bound([_size(numbers[fact.positions[0]], fact) for fact in facts]), recipe.params
+
+
 def shared_kernel(
-    fusion: Fusion, params: Params, device: Device, names: tuple[str, ...], exact: bool = False
-) -> Kernel:
-    """A kernel for the fusion, whose text is that of its relatives unless it must be `exact`.
+    fusion: Fusion, params: Params, origin: str, device: Device, names: tuple[str, ...], link: Link
+) -> tuple[Kernel, Params]:
+    """A kernel for the fusion, and its parameters, which may be a relative's unless they were pinned or tuned.
 
     `names` are the encoded names of this fusion or of one with its structure. Relatives have the same.
     """
     check(fusion, params, device)
     encoded = replace(fusion.encoded, names=names)
-    with _lock:
-        axis, divisors = (0, {}) if exact else _relatives(fusion, params, names)
-    recipe = _Recipe(encoded.structure, names, encoded.numbers, (), params, device, encoded)
-    if divisors:
-        facts = _facts(fusion, params, axis, divisors)
-        fixed = tuple(None if n in divisors else number for n, number in enumerate(encoded.numbers))
-        if general := _printed(replace(recipe, numbers=fixed, facts=facts)):
-            return general.bound([_size(encoded.numbers[fact.positions[0]], fact) for fact in facts])
+    recipe = _Recipe(encoded.structure, names, encoded.numbers, (), params, device, link, encoded)
+    if origin != "table" and (general := _general(fusion, recipe, insist=origin == "pinned")):
+        return general
     special = _printed(recipe)
     assert special
-    return special.bound()
+    return special.bound(), params

@@ -17,13 +17,13 @@ from fuser.schedulers.common import (
     bytes_read,
     ceil_power,
     ceildiv,
-    coarse,
     deal,
     load_first,
     powers,
+    typical,
     widest_vector,
 )
-from fuser.schedulers.folding import WARP, Folding, is_inner
+from fuser.schedulers.folding import WARP, Folding, is_inner, whole_vector
 from fuser.schedulers.params import one_of, require
 
 
@@ -39,25 +39,23 @@ class Scan(Folding):
         return bool(fusion.scans)
 
     @classmethod
-    def default(cls, fusion: Fusion, device: Device) -> Self:
-        first, last, vector = fusion.loops[0], fusion.loops[-1].extent.hi, widest_vector(fusion)
-        rows, length = (
-            volume(side) // first.extent.hi * coarse(first.extent.hi) if first in side else volume(side)
-            for side in (fusion.kept, fusion.reduced)
-        )
-        unroll = max(1, min(4, 128 // (vector * bytes_read(fusion)), 2048 // (vector * fusion.cost)))
-        if is_inner(fusion):
-            vector = math.gcd(last, vector) if fusion.kept and last < 64 else vector
-            lanes = min(256, ceil_power(ceildiv(length, vector * unroll))) if fusion.kept else 256
-            params, blocks = cls(vector, unroll, max(lanes, 128), lanes), ceildiv(rows * lanes, max(lanes, 128))
-        else:
-            vector = math.gcd(last, vector)
-            lanes = min(ceildiv(rows, vector), 256 if length <= 64 or rows >= 1024 * vector * device.processors else 8)
-            params, blocks = cls(vector, min(2 * unroll, length), 256, lanes), ceildiv(rows, vector * lanes)
-        steps = ceildiv(length, params.span(fusion))
-        if 3 * blocks >= device.processors or steps <= 16:
-            return params
-        return replace(params, steps=ceil_power(ceildiv(steps * blocks, 16 * device.processors)))
+    def guesses(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
+        rows, length, vector = typical(fusion, fusion.kept), typical(fusion, fusion.reduced), whole_vector(fusion)
+        most = max(1, min(8, 128 // (vector * bytes_read(fusion)), 2048 // (vector * fusion.cost)))
+        for unroll, threads, strip in ((most, 256, 16), (most // 2 or 1, 512, 16), (most, 256, 8), (most, 128, 32)):
+            if is_inner(fusion):
+                lanes = min(threads, ceil_power(ceildiv(length, vector * unroll))) if fusion.kept else threads
+                lanes = max(lanes, min(WARP, ceil_power(ceildiv(length, vector))))
+                params = cls(vector, min(unroll, ceil_power(ceildiv(length, vector * lanes))), max(lanes, 128), lanes)
+            else:
+                wide = length <= 64 or rows >= 1024 * vector * device.processors
+                params = cls(
+                    vector, min(unroll, length), threads, min(ceildiv(rows, vector), threads if wide else strip)
+                )
+            blocks, steps = ceildiv(rows, params.kept_each(fusion)), ceildiv(length, params.span(fusion))
+            pieces = 3 * blocks < device.processors and steps > 16
+            yield replace(params, steps=ceil_power(ceildiv(steps * blocks, 32 * device.processors)) * pieces)
+        yield cls(1, 1, WARP, WARP if is_inner(fusion) else 1)
 
     @classmethod
     def space(cls, fusion: Fusion, device: Device) -> Iterator[Self]:

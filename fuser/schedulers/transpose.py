@@ -20,13 +20,16 @@ from fuser.schedulers.common import (
     coarse,
     deal,
     deal_copy,
+    floor_power,
     load_first,
     misalignment,
     powers,
+    typical,
 )
 from fuser.schedulers.params import ENDLESS, FLAG, THREADS, VECTORS, Params, one_of, require
 from fuser.schedulers.turning import LINE, own_order, through_tiles, turned
 
+RUNS, LINES, SHIFTED, HALO = range(4)
 _SECTOR = 32
 _CACHED = 16 * 1024
 """Bytes of an operand that L1 serves well enough in any order."""
@@ -70,22 +73,53 @@ class Transpose(Params):
     vector_out: int = one_of(VECTORS)
     order: int = one_of(FLAG)
     """Successive blocks follow 0: the output, or 1: the turned arrays."""
-    lines: int = one_of(range(3))
-    """A warp writes 0: one run of the output, 1: a line of each of several runs, 2: one run, from a sector's start."""
+    lines: int = one_of((RUNS, LINES, SHIFTED, HALO))
+    """A warp writes 0: one run of the output, or 1: a line of each of several runs, which suits the banks. For runs
+    that start inside a sector, 2: its stores start on sectors, or 3: the runs do too, and the tile has a halo."""
 
     @classmethod
     def accepts(cls, fusion: Fusion) -> bool:
         return not fusion.reduced and 0 < len(_turned(fusion)) <= _MOST_TILES
 
     @classmethod
-    def default(cls, fusion: Fusion, device: Device) -> Self:
+    def guesses(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
+        source, output = _sides(fusion)
         size = sum(access.itemsize for access in _turned(fusion))
-        params = cls(128, 128) if size == 1 else cls(64, 64) if size <= 4 else cls(32, 32)
-        if fusion.cost > 256 or params._bytes(fusion) > 48 * 1024:
-            params = cls(32, 32)
-        most = 16 if fusion.cost <= 256 else 4
-        vector_in, vector_out = (min(most, params._aligned(fusion, access)) for access in _sides(fusion))
-        return replace(params, vector_in=vector_in, vector_out=vector_out)
+        side = 256 if size == 1 else 128 if size == 2 else 64 if size <= 6 else 32
+        narrow = min(own_order(source)[0].extent.hi, fusion.loops[-1].extent.hi) < 16
+        if typical(fusion, fusion.loops) * size < 64 * 1024 * device.processors or (narrow and size < 4):
+            side //= 2
+        if fusion.cost <= 256 and cls(side, side)._aligned(fusion, output) * output.itemsize < _SECTOR // 2:
+            # Stores that cover part of a sector are slow, so runs start on one where they can, and are long.
+            widest = WIDEST // source.itemsize if source.itemsize < 4 else 1
+            for tile_in, tile_out, threads in (
+                (side // 2, side, 512),
+                (side, side // 2, 512),
+                (side // 2, side // 2, 256),
+            ):
+                yield from (
+                    cls(tile_in, tile_out, threads, vector, 4 // min(4, output.itemsize), lines=HALO)
+                    for vector in (widest, 1)
+                )
+            for order, vector in itertools.product(FLAG, (widest, 1)):
+                yield cls(32, min(512, 4 * side), 1024, vector, 1, order, SHIFTED)
+        tall = max(side // 2, 64 // size) if size == 2 else side
+        for tile_in, tile_out, each in (
+            (side, tall, 32),
+            (side, tall, 16),
+            (side // 2, side, 32),
+            (side, side // 2, 64),
+            (side // 4, 2 * side, 32),
+            (32, 32, 16),
+        ):
+            tile = cls(tile_in, tile_out)
+            threads = min(1024, max(128, floor_power(tile._bytes(fusion) // each)))
+            vectors = [
+                min(16 if fusion.cost <= 256 else 2, tile._aligned(fusion, access)) for access in (source, output)
+            ]
+            for order in FLAG if tile._bytes(fusion) <= 64 * 1024 else ():
+                yield cls(tile_in, tile_out, threads, vectors[0], vectors[1], order, LINES if vectors[1] > 1 else RUNS)
+        yield cls(16, 16)
 
     @classmethod
     def space(cls, fusion: Fusion, device: Device) -> Iterator[Self]:
@@ -105,7 +139,7 @@ class Transpose(Params):
                     params = replace(tile, threads=threads, vector_in=vectors[0], vector_out=vectors[1], order=order)
                     yield from (replace(params, lines=n) for n in FLAG[: (vectors[1] <= even) * (1 + (vectors[1] > 1))])
                     if even * sides[1].itemsize < WIDEST:
-                        yield replace(params, lines=2)
+                        yield from (replace(params, lines=n) for n in (SHIFTED, HALO))
 
     def _aligned(self, fusion: Fusion, access: Access) -> int:
         """The widest vector at which each of the tile's contiguous runs starts."""
@@ -157,6 +191,16 @@ class Transpose(Params):
             2 * needed <= device.shared_per_block,
             f"the tiles take {needed:,} bytes, over half of a block's shared memory",
         )
+        flat = len(self._tile(fusion)) == 2 and not any(access.written for access in _turned(fusion))
+        require(
+            self.lines != HALO
+            or (
+                flat
+                and self._tile(fusion)[1][0][-1] is fusion.loops[-1]
+                and all(len(a.loops) == len(fusion.loops) for a in _turned(fusion))
+            ),
+            "lines=3 needs full-size turned inputs, whose fastest loops are not the output's",
+        )
         each = ceildiv(size, self.threads)
         require(each <= _MOST_PER_THREAD, f"each thread would move {each} elements; use more threads or a smaller tile")
 
@@ -164,17 +208,41 @@ class Transpose(Params):
         """A short loop shapes the tile."""
         return coarse(loop.extent.hi) if loop.extent.hi <= 64 else ENDLESS
 
+    def _blocks(self, fusion: Fusion) -> list[Loop]:
+        """In the order in which blocks take them, without the loops that are merged into others."""
+        theirs = own_order(_turned(fusion)[0])[::-1]
+        walk = [*(x for x in fusion.loops if x not in theirs), *theirs] if self.order else fusion.loops
+        return [loop for loop in walk if not any(loop in loops[1:] for loops, _ in self._tile(fusion))]
+
+    def _with_halo(self, nest: LoopNest, fusion: Fusion) -> LoopNest:
+        """Each row of the output is shifted to start on a sector. The tile then holds a few more rows of the input."""
+        (ins, size_in), (outs, size_out) = self._tile(fusion)
+        nest, blocks, output = nest.merge(*ins).merge(*outs), self._blocks(fusion), _sides(fusion)[1]
+        nest = nest.reorder(*(loop for loop in blocks if loop not in (outs[0], ins[0])), outs[0], ins[0])
+        before = nest.stages
+        for name in dict.fromkeys(access.buffer.name for access in _turned(fusion)):
+            nest = nest.cache(name, None, "shared")
+        copies, sector = [stage for stage in nest.stages if stage not in before], _SECTOR // output.itemsize
+        by = misalignment(nest, output.buffer.array, outs[0], sector, _SECTOR) if output.buffer.array else None
+        nest, (_, row) = deal(nest if by is None else nest.shift(outs[0], by), ins[0], size_in)
+        nest, (_, column) = deal(nest, outs[0], ceildiv(size_out, sector) * sector)
+        nest = nest.reorder(*blocks, row, column).bind(blocks, "block")
+        for stage in copies:
+            nest = nest.compute_at(stage, blocks[-1])
+            nest = deal_copy(
+                nest, [x for x in nest.loops_of(stage) if x.id not in nest.marks], self.threads, self.vector_in
+            )
+        return load_first(deal_copy(nest, [row, column], self.threads, self.vector_out), arrays_read(fusion), None)
+
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
         nest, tiles = fusion.nest(device), _turned(fusion)
+        if self.lines == HALO:
+            return self._with_halo(nest, fusion)
         inner: dict[Loop, Loop] = {}
-        merged: set[Loop] = set()
         for loops, size in self._tile(fusion):
             nest, (_, part) = deal(nest.merge(*loops), loops[0], size)
             inner |= dict.fromkeys(loops, part)
-            merged.update(loops[1:])
-        theirs = own_order(tiles[0])[::-1]
-        walk = [*(x for x in fusion.loops if x not in theirs), *theirs] if self.order else fusion.loops
-        blocks = [loop for loop in walk if loop not in merged]
+        theirs, blocks = own_order(tiles[0])[::-1], self._blocks(fusion)
         ins, outs = (list(dict.fromkeys(inner[x] for x in order if x in inner)) for order in (theirs, fusion.loops))
         nest = nest.reorder(*blocks, *(x for x in outs if x not in ins), *ins).bind(blocks, "block")
         nest, copies = through_tiles(nest, tiles, blocks[-1])
@@ -183,11 +251,11 @@ class Transpose(Params):
                 nest, [x for x in nest.loops_of(stage) if x.id not in nest.marks], self.threads, self.vector_in
             )
         line = min(LINE // tiles[0].itemsize, 8 * self.vector_out)
-        if self.lines == 1 and len(outs) > 1 and outs[-1].extent.hi % line == 0:
+        if self.lines == LINES and len(outs) > 1 and outs[-1].extent.hi % line == 0:
             nest, (lines, within) = deal(nest, outs[-1], line)
             outs = [*outs[:-2], lines, outs[-2], within]
         output = _sides(fusion)[1].buffer.array
-        if self.lines == 2 and output and outs:
+        if self.lines == SHIFTED and output and outs:
             sector = _SECTOR // output.dtype.itemsize
             if (by := misalignment(nest, output, outs[-1], sector, _SECTOR)) is not None:
                 nest, (sectors, within) = deal(nest.shift(outs[-1], by), outs[-1], sector)

@@ -42,7 +42,7 @@ def through_tiles(
     nest: LoopNest, accesses: Sequence[Access], at: Loop, ahead: int | None = None
 ) -> tuple[LoopNest, dict[str, Access]]:
     """Caches the accesses inside `at`. Returns the stages that copy, whose inner loops are their own."""
-    at, copies = nest.current(at), {}
+    at, copies = nest.current(at), dict[str, Access]()
     for access in {(a.buffer.name, a.written): a for a in accesses}.values():
         before = nest.stages
         if not access.written:

@@ -1,0 +1,242 @@
+"""The normalization scheduler's rule and search space."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from fuser.device import Device
+from fuser.loops.fusion import Fusion, volume
+from fuser.schedulers.common import bytes_read, ceil_power, ceildiv, coarse, floor_power, powers, typical, widest_vector
+from fuser.schedulers.folding import WARP, is_inner, main_access, run_length, state_bytes, whole_vector
+from fuser.schedulers.normalization.needs import (
+    REGISTERS,
+    REREAD,
+    SHARED,
+    STAGED,
+    most_resident,
+    pairs,
+    row_length,
+    wide_operands,
+)
+from fuser.schedulers.params import FLAG
+from fuser.schedulers.staged import staged_shapes
+
+if TYPE_CHECKING:
+    from fuser.schedulers.normalization import Normalization
+
+_THREADS = (64, 128, 192, 256, 384, 512, 768, 1024)
+_ONE_WAVE = 64 * 1024
+"""Bytes for each processor, under which latency decides."""
+
+
+def _length(fusion: Fusion, vector: int) -> int:
+    """Of a row. If it is the outermost extent and short, rounded up, so that many lengths share a kernel."""
+    first = fusion.loops[0].extent.hi
+    rounded = first if first > 512 else coarse(first) if volume(fusion.reduced[1:]) < 32 else ceil_power(first)
+    return row_length(fusion, vector) + (rounded - first) * volume(fusion.reduced[1:]) * (
+        fusion.loops[0] in fusion.reduced
+    )
+
+
+def _has_odd_rows(fusion: Fusion) -> bool:
+    return volume(fusion.reduced) % widest_vector(fusion) != 0 or run_length(fusion) < volume(fusion.reduced)
+
+
+def _with_blocks(params: Normalization, fusion: Fusion, device: Device, resident: int, rows: int) -> Normalization:
+    """With column results: as many blocks as are resident together, while each has rows enough."""
+    blocks = min(resident * device.processors // params.cluster, ceildiv(rows, 2 * params.kept_each(fusion)))
+    return replace(params, resident=resident, split=max(1, blocks))
+
+
+def _across_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:
+    rows, size = typical(fusion, fusion.kept), main_access(fusion).itemsize
+    narrow = min(whole_vector(fusion), 4)
+    for vector, elements, ahead in (
+        (narrow, 24, 1),
+        (narrow, 16, 1),
+        (narrow, 36, 1),
+        (narrow, 32, 2),
+        (whole_vector(fusion), 24, 1),
+        (narrow, 24, 0),
+        (narrow, 64, 0),
+    ):
+        lanes = min(512, ceil_power(ceildiv(row_length(fusion, vector), elements)))
+        for threads, early in itertools.product((192, 128) if lanes <= WARP else (max(lanes, 128),), (1, 0)):
+            params = cls(vector, 1, threads, lanes, early=early, ahead=ahead * (vector * size >= 4)).covering(fusion)
+            # The estimate leaves out the values in work, which are many here.
+            resident = min(most_resident(params, fusion, device, spare=32), 768 // threads)
+            if resident or not early:
+                yield _with_blocks(params, fusion, device, max(resident, 1), rows)
+    yield _with_blocks(cls(1, 1, 1024, 1024).covering(fusion), fusion, device, 1, rows)
+
+
+def _held(cls: type[Normalization], fusion: Fusion, vector: int, along: int, lanes: int, cluster: int) -> Normalization:
+    """Rows in the registers of `along` threads in each block of a cluster."""
+    threads = max(128, along if is_inner(fusion) else ceildiv(along * lanes, WARP) * WARP)
+    params = cls(
+        vector, 1, threads, (along if fusion.kept else threads) if is_inner(fusion) else lanes, cluster=cluster
+    )
+    apart = pairs(fusion) and main_access(fusion).itemsize >= 4 and (cluster == 1 or main_access(fusion).itemsize == 8)
+    return replace(params.covering(fusion, _length(fusion, vector)), unpaired=int(bool(apart)))
+
+
+def _on_chip_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:
+    inner, vector, rows = is_inner(fusion), whole_vector(fusion), typical(fusion, fusion.kept)
+    vector = vector if inner else min(vector, floor_power(48 // state_bytes(fusion)), ceil_power(rows))
+    length, size = _length(fusion, vector), vector * bytes_read(fusion)
+    count, small = (
+        ceildiv(length, vector if inner else 1),
+        rows * length * bytes_read(fusion) <= _ONE_WAVE * device.processors,
+    )
+    strip = 1 if inner else min(ceildiv(rows, vector), max(1, 128 // (vector * main_access(fusion).itemsize)))
+    most = max(1, min(128 // size, 32 // vector * 2, 2048 // (vector * fusion.cost)))
+
+    def in_registers(each: int, largest: int) -> Iterator[Normalization]:
+        """With the smallest cluster whose blocks have at most `largest` threads."""
+        for cluster in powers(1, device.max_cluster):
+            along = max(ceil_power(ceildiv(count, max(each, 1) * cluster)), min(8, floor_power(count)) * inner)
+            lanes = min(ceildiv(rows, vector), max(strip, 128 // along))
+            if along * (1 if inner else lanes) <= largest:
+                yield replace(
+                    _held(cls, fusion, vector, along, lanes, cluster), early=int(small and bool(wide_operands(fusion)))
+                )
+                return
+
+    def in_shared(room: int, threads: int) -> Iterator[Normalization]:
+        cluster = ceil_power(ceildiv(count * strip * size, room))
+        unroll = max(1, min(most, 4 if inner else 8))
+        yield cls(vector, unroll, threads, threads if inner else strip, SHARED, cluster=cluster)
+
+    if small:
+        spread = max(1, rows * count // (device.processors * 512 * (1 if inner else vector)))
+        for each, largest in ((min(most, max(2, spread)), 512), (most // 2, 512), (most, 512), (most, 256), (2, 1024)):
+            yield from in_registers(each, largest)
+    near = [*in_registers(most * 3 // 4 if count * strip < 128 * most else most, 256), *in_registers(most, 1024)]
+    waiting = [*in_shared(64 * 1024, 256), *in_shared(48 * 1024, 128), *in_shared(104 * 1024, 512)]
+    if size >= 4 and (not inner or len(fusion.reduced) > 1) and count * strip * size > 32 * 1024:
+        yield from waiting
+    yield from (params for params in near if params.cluster == 1)
+    yield from waiting if size >= 4 and count * strip * size > 16 * 1024 else ()
+    for each, largest in (
+        (most, 512),
+        (most // 2, 256),
+        (3 * most // 2, 128),
+        (2 * most, 256),
+        (most // 2, 1024),
+        (2 * most, 1024),
+    ):
+        yield from in_registers(each, largest)
+    yield from in_shared(device.shared_per_block * 7 // 8, 512) if size >= 4 else ()
+
+
+def _grid_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:
+    """For rows that no cluster holds."""
+    rows, inner = (
+        coarse(volume(fusion.kept)) if fusion.loops[0] in fusion.kept else volume(fusion.kept),
+        is_inner(fusion),
+    )
+    vector = whole_vector(fusion) if inner else min(whole_vector(fusion), floor_power(48 // state_bytes(fusion)))
+    for threads, strip, resident in ((512, 128, 1), (512, 128, 2), (1024, 256, 1)):
+        lanes = (
+            threads if inner else min(ceildiv(rows, vector), max(1, strip // (vector * main_access(fusion).itemsize)))
+        )
+        params = cls(
+            vector,
+            max(1, min(8, 128 // (vector * bytes_read(fusion)), 2048 // (vector * fusion.cost))),
+            threads,
+            lanes,
+            REREAD,
+        )
+        blocks, steps = (
+            ceildiv(rows, params.kept_each(fusion)),
+            ceildiv(typical(fusion, fusion.reduced), params.span(fusion)),
+        )
+        for rounds in (1, 2, 3, 4) if resident == 1 and blocks <= device.processors else ():
+            split = min(steps, device.processors // ceildiv(blocks, rounds))
+            if split > 1 and rounds <= blocks and fusion.loops[0] in fusion.reduced:
+                yield replace(params, hold=SHARED, split=split, rounds=rounds)
+        yield replace(params, split=max(1, min(steps, resident * device.processors // blocks)), resident=resident)
+
+
+def guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:
+    if fusion.across:
+        yield from _across_guesses(cls, fusion, device)
+        return
+    if _has_odd_rows(fusion) and volume(fusion.reduced) <= 512:
+        for threads, lanes, batch in itertools.islice(staged_shapes(fusion), 4):
+            yield cls(1, 1, threads, lanes, STAGED, batch, unpaired=int(bool(pairs(fusion))))
+    for params in _on_chip_guesses(cls, fusion, device):
+        yield params
+        if params.hold == REGISTERS and (resident := most_resident(params, fusion, device, spare=8)) in (2, 3, 4, 5, 6):
+            yield replace(params, resident=resident)
+    yield from _grid_guesses(cls, fusion, device)
+    yield cls(1, 1, WARP, WARP if is_inner(fusion) else 1, REREAD)
+
+
+def _shapes(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:
+    inner, widest = is_inner(fusion), widest_vector(fusion)
+    for vector in sorted({widest, whole_vector(fusion), widest // 2 or 1 if fusion.across or not inner else widest}):
+        count = ceildiv(row_length(fusion, vector) if inner else volume(fusion.kept), vector)
+        for threads, cluster in itertools.product(_THREADS, powers(1, 2 if fusion.across else device.max_cluster)):
+            if inner:
+                choices = [n for n in powers(1, WARP) if 16 * n >= count > n // 2 and cluster == 1 and fusion.kept]
+                choices += [threads] * (2 * count > threads * cluster or threads == _THREADS[0])
+            else:
+                choices = sorted(
+                    {min(count, n) for n in powers(2, min(threads, 128)) if threads == ceil_power(threads)}
+                )
+            yield from (cls(vector, 1, threads, lanes, cluster=cluster) for lanes in choices)
+
+
+def _in_registers(held: Normalization, fusion: Fusion, device: Device) -> Iterator[Normalization]:
+    size = held.unroll * held.vector * bytes_read(fusion)
+    idle = held.span(fusion) * held.cluster > 1.5 * row_length(fusion, held.vector) and held.threads > _THREADS[0]
+    if held.unroll > 32 or idle or (held.cluster > 1 and size * held.threads < 4096):
+        return
+    batches = powers(1, min(4, 64 // size)) if is_inner(fusion) and fusion.kept else [1]
+    earlies, orders = FLAG[: 1 + bool(wide_operands(fusion))], FLAG[: 1 + bool(pairs(fusion))]
+    for batch, early, unpaired in itertools.product(batches, earlies, orders):
+        params = replace(held, batch=batch, early=early, unpaired=unpaired)
+        most = most_resident(params, fusion, device)
+        for resident in sorted({n for n in (1, most, most - 1, most * 3 // 4) if n > 0}):
+            hints = FLAG[: 1 + (fusion.written_bytes < device.l2_bytes // 2 and held.vector > 1)]
+            yield from (replace(params, resident=resident, streaming=hint) for hint in hints)
+
+
+def _variants(shape: Normalization, fusion: Fusion, device: Device) -> Iterator[Normalization]:
+    held = shape.covering(fusion)
+    if fusion.across:
+        for ahead, early in itertools.product(range(3), FLAG[: 1 + bool(wide_operands(fusion))]):
+            params = replace(held, ahead=ahead, early=early)
+            most = most_resident(params, fusion, device) if held.unroll <= 16 else 0
+            for resident in sorted({n for n in (most, most - 1, most // 2) if n > 0}):
+                yield _with_blocks(params, fusion, device, resident, volume(fusion.kept))
+        return
+    yield from _in_registers(held, fusion, device)
+    size, blocks = held.unroll * held.vector * bytes_read(fusion), shape.kept_blocks(fusion)
+    if shape.threads < 128 or shape.threads != ceil_power(shape.threads):
+        return
+    if size > 128:
+        yield from (replace(shape, unroll=unroll, hold=SHARED) for unroll in powers(2, min(16, held.unroll // 2)))
+    if size > 512 or (size > 128 and device.max_cluster == 1):
+        yield from (replace(shape, unroll=unroll, hold=REREAD) for unroll in (2, 4, 8))
+    for resident, rounds in itertools.product((1, 2), (1, 2, 3, 4, 8)) if shape.cluster == 1 else ():
+        split = min(resident * device.processors // ceildiv(blocks, rounds), held.unroll)
+        if split > 2 and shape.threads >= 256 and rounds <= blocks <= device.processors:
+            spread = replace(shape, split=split, resident=resident, rounds=rounds)
+            yield spread.covering(fusion)
+            yield from (replace(spread, unroll=n, hold=hold) for n in (4, 8, 16) for hold in (SHARED, REREAD))
+
+
+def space(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:
+    if _has_odd_rows(fusion) or volume(fusion.reduced) < 128:
+        unpaired = int(bool(pairs(fusion)))
+        yield from (
+            cls(1, 1, threads, lanes, STAGED, batch, unpaired=unpaired)
+            for threads, lanes, batch in staged_shapes(fusion)
+        )
+    for shape in _shapes(cls, fusion, device):
+        yield from _variants(shape, fusion, device)
