@@ -149,10 +149,13 @@ class Group:
     def _saves(self, new: Member, in_order: bool) -> bool:
         if any(read.source in self.made for read in new.stage.reads):
             return True
-        shares = any(read in self.reads and read.free >= new.axes for read in new.reads)
+        shared = [read for read in new.reads if read in self.reads and read.free >= new.axes]
         if new.over:
-            return shares
-        return in_order and (shares or (not self.folds and new.stage.shape == self.shape))
+            return bool(shared)
+        if shared and self.folds and not in_order:  # Its writes must still follow the memory that is read.
+            places = address(shared[0]), index.ravel(new.element, new.stage.shape)
+            return memory_order(self.axes, places[0]) == memory_order(self.axes, places[1])
+        return in_order and (bool(shared) or (not self.folds and new.stage.shape == self.shape))
 
     def join(self, stage: Stage) -> str:
         """Adds the stage, or says why not."""

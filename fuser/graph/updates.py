@@ -7,7 +7,7 @@ from fuser.graph.addresses import address, span
 from fuser.graph.nodes import Input, Tensor, positions
 from fuser.graph.segments import Group, Member
 from fuser.graph.stages import Stage
-from fuser.ir.expr import load
+from fuser.ir.expr import Expr, Load, load
 
 
 def _aliases(source: Tensor, target: Input) -> bool:
@@ -31,17 +31,31 @@ def old_contents(tensors: Iterable[Tensor], updates: Mapping[Tensor, Input]) -> 
     }
 
 
+def _apart(read: Load, target: Input, place: Expr) -> bool:
+    """Whether the read never meets the target's elements at `place`: outright, or modulo one of its strides."""
+    here = address(read)
+    pairs = [(here, place), *((here % abs(step), place % abs(step)) for step in target.strides if step)]
+    return any(a.hi < b.lo or b.hi < a.lo for a, b in pairs)
+
+
 def _safe(group: Group, writer: Member, target: Input, updates: Mapping[Tensor, Input]) -> bool:
     """Whether each element of the old contents is read only by the thread that then overwrites it."""
     place = address(load(target, writer.element))
     for member in group.members:
-        for read in member.reads:
-            if not _aliases(read.source, target):
-                continue
-            if (read.source.argument, read.dtype) != (target.argument, target.dtype) or address(read) is not place:
+        for read in (read for read in member.reads if _aliases(read.source, target)):
+            if (read.source.argument, read.dtype) != (target.argument, target.dtype):
                 return False
-            partial = writer.axes != set(group.axes)
-            if member is not writer and group.folds and (partial or member.stage.tensors[0] in updates):
+            if address(read) is not place:
+                if _apart(read, target, place):
+                    continue
+                return False
+            # Beside a fold, or without any loop, several threads compute what one of them stores.
+            repeated = group.folds or not group.axes
+            if (
+                member is not writer
+                and repeated
+                and (writer.axes != set(group.axes) or member.stage.tensors[0] in updates)
+            ):
                 return False
     return True
 

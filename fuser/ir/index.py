@@ -167,14 +167,21 @@ def _multiples(x: expr.Expr, c: int) -> tuple[expr.Expr, expr.Expr]:
     return whole, _sum({atom: k for atom, k in parts.items() if k % c}, offset % c)
 
 
+def _as_narrow(new: expr.Expr, *old: expr.Expr) -> bool:
+    """Whether `new` fits a type that the others need anyway. Scaling without this check would overflow."""
+    bits = 31 if all(max(x.hi, -x.lo) < 2**31 for x in old) else 62
+    return max(new.hi, -new.lo) < 2**bits
+
+
 def _scaled_up(x: expr.Expr, sign: int) -> tuple[expr.Expr, int] | None:
-    """If x's only quotient is the term sign·(y // d): z and d such that x = z // d."""
+    """If x's only quotient is the term sign·(y // d): z and d such that x = z // d, unless z needs more bits."""
     parts, offset = terms(x)
     quotients = [atom for atom in parts if _divisor(atom, "floor_divide")]
     if len(quotients) != 1 or parts.pop(quotients[0]) != sign:
         return None
     y, d = quotients[0].args[0], quotients[0].args[1].lo
-    return linear(((y, sign), (_sum(parts, offset), d)), 0 if sign > 0 else d - 1), d
+    z = linear(((y, sign), (_sum(parts, offset), d)), 0 if sign > 0 else d - 1)
+    return (z, d) if _as_narrow(z, x, y) else None
 
 
 @lru_cache(maxsize=_REMEMBERED)
@@ -218,7 +225,9 @@ def mod(x: expr.Expr, by: expr.Expr | int) -> expr.Expr:
     parts, offset = terms(rest)
     for atom, k in parts.items():
         if (m := _divisor(atom, "remainder")) and k * m % c == 0:
-            return mod(linear([(a.args[0] if a is atom else a, f) for a, f in parts.items()], offset), c)
+            plain = linear([(a.args[0] if a is atom else a, f) for a, f in parts.items()], offset)
+            if _as_narrow(plain, rest, atom.args[0]):
+                return mod(plain, c)
     return _remainder(rest, const(c))
 
 

@@ -363,6 +363,27 @@ def matrix_product(d, x):
     d.let(text, x, y, scale=text)
 
 
+@move(3)
+def written_back(d, x):
+    """Results replace the arguments that they came from."""
+    y = x if d.chance(0.5) else _beside(d, x)
+    d.choice(spread_back, scanned, rows_and_columns, arithmetic, rearranged, reduced)(d, x)
+    for target in dict.fromkeys((y, x)):
+        fitting = [name for name in d.arrays if all(map(_broadcasts, d.shapes(name), d.shapes(target)))]
+        value = d.choice(*fitting[::-1][:3])
+        require(kind(d.dtype(value)) != "f" or kind(d.dtype(target)) == "f")
+        d.do("{0}[...] = {1}", target, value)
+
+
+@move(1)
+def within(d, x):
+    """One part of an array changes another."""
+    before, half = ":, " * (axis := _axis(d, x)), f"{{0}}.shape[{axis}] // 2"
+    parts = d.choice((f":{half}", f"-({half}):"), (":-1:2", "1::2"), (":-1", "1:"), ("0", "-1"), (":-2:3", "2::3"))
+    for target, source in (parts, parts[::-1])[d.choice(slice(1), slice(1, 2), slice(2))]:
+        d.do(f"{{0}}[{before}{target}] += {{0}}[{before}{source}]", x)
+
+
 @move(1)
 def overlapping(d, x):
     y = d.alias()
