@@ -124,8 +124,9 @@ class Domain:
             else:
                 return
 
-    def runs(self, marked: Collection[Var]) -> list[list[Var]]:
-        """The axes in memory order, in runs that every index walks as one. A run is all marked or all not."""
+    def runs(self, marked: Collection[Var], last: bool) -> list[list[Var]]:
+        """The axes in memory order, in runs that every index walks as one. A run is all marked or all not,
+        and with `last` the marked ones come last."""
 
         def joins(outer: Var, inner: Var) -> bool:
             steps = ((index.stride(at, outer), index.stride(at, inner)) for at in self.indices)
@@ -133,7 +134,7 @@ class Domain:
             return same_kind and all(b is not None and a == b * (inner.hi + 1) for a, b in steps)
 
         found: list[list[Var]] = []
-        for axis in memory_order(self.axes, self.main):
+        for axis in sorted(memory_order(self.axes, self.main), key=lambda axis: last and self.origin[axis] in marked):
             if found and joins(found[-1][-1], axis):
                 found[-1].append(axis)
             else:

@@ -74,7 +74,8 @@ def _loops(group: Group, members: Sequence[Member], places: Sequence[Load]) -> t
     domain.split_reshapes(whole=[axis for member in members if member.stage.running for axis in member.over])
     loops: dict[Loop, Var] = {}
     digits: dict[Var, Expr] = {}
-    for n, run in enumerate(domain.runs(group.folds[0] if group.folds else ())):
+    row = group.row
+    for n, run in enumerate(domain.runs(row or (group.folds[0] if group.folds else ()), last=bool(row))):
         sizes = [axis.hi + 1 for axis in run]
         loops[loop := Loop("ijklmn"[n] if n < 6 else f"i{n}", math.prod(sizes))] = domain.origin[run[0]]
         digits |= zip(run, index.unravel(loop, sizes), strict=True)
@@ -83,12 +84,12 @@ def _loops(group: Group, members: Sequence[Member], places: Sequence[Load]) -> t
 
 
 def _in_order(statements: Sequence[Statement], loops: tuple[Loop, ...], updated: set[Statement]) -> list[Statement]:
-    """Pass by pass over all loops, then what runs over fewer; arguments change last."""
+    """Pass by pass over all loops, then what runs over fewer. Among each, arguments change last."""
     passes: dict[Any, int] = {}
     for s in statements:
         passes[s] = max([passes.get(read.source, 0) for read in s.reads], default=0)
         passes |= dict.fromkeys(s.targets, passes[s] + 1)
-    return sorted(statements, key=lambda s: (s in updated, s.loops != loops, passes[s]))
+    return sorted(statements, key=lambda s: (s.loops != loops, s in updated, passes[s]))
 
 
 def _old_contents_first(statements: list[Statement], updated: set[Statement], views: Views) -> list[Statement]:

@@ -118,6 +118,17 @@ class Group:
         work = operations(*values)
         return Member(stage, values, element, over | kept, over, work, [e for e in work if type(e) is Load])
 
+    def _row(self, folds: Sequence[Axes], reads: Sequence[Load]) -> Axes | None:
+        """The fold whose axes are innermost in memory."""
+        main = heaviest([read for read in reads if read.source not in self.made])
+        order = memory_order(self.axes, None if main is None else address(main))
+        return next((fold for fold in folds if fold == set(order[-len(fold) :])), None)
+
+    @property
+    def row(self) -> Axes | None:
+        """Of two folds, the one whose results other stages may use. Its loops must be the innermost."""
+        return self._row(self.folds, list(self.reads)) if len(self.folds) > 1 else None
+
     def _conflict(self, new: Member) -> str:
         members = [*self.members, new]
         folding = [member for member in members if member.over]
@@ -132,9 +143,7 @@ class Group:
         folds = list(dict.fromkeys(member.over for member in folding))
         if len(folds) < 2:
             return ""
-        main = heaviest([read for read in (*self.reads, *new.reads) if read.source not in self.made])
-        order = memory_order(self.axes, None if main is None else address(main))
-        row = next((fold for fold in folds if fold == set(order[-len(fold) :])), None)
+        row = self._row(folds, [*self.reads, *new.reads])
         if len(folds) > 2 or row is None or folds[0] != set(self.axes) - folds[1]:
             return "it reduces other axes than that kernel does"
         columns = {tensor for member in folding if member.over != row for tensor in member.stage.tensors}

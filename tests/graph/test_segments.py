@@ -98,6 +98,15 @@ def test_results_of_one_array_read_it_once(function):
     assert step.fusion.read_bytes == x.nbytes
 
 
+def test_rows_stay_rows_when_the_output_lies_otherwise_than_the_input():
+    def f(x):
+        y = x - x.max(0)
+        return y, x.sum(1)
+
+    x = np.broadcast_to(whole(513, 1), (513, 7))
+    np.testing.assert_equal(fuser.jit(f)(x), f(x))
+
+
 def test_an_intermediate_is_freed_after_its_last_reader():
     def f(x):
         for axis in (0, 1) * 3:

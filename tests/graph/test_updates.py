@@ -113,6 +113,17 @@ def test_arrays_without_axes_swap():
     agree(swap, make)
 
 
+def test_an_update_shares_a_kernel_with_a_sum_that_takes_two_launches():
+    def drain(x):
+        total = x.sum(0)
+        x -= x
+        return total
+
+    x = whole(700, 8)
+    np.testing.assert_array_equal(fuser.jit(drain).with_params(split=3, cluster=1)(x), whole(700, 8).sum(0))
+    assert not x.any()
+
+
 def remember(cache, position, value):
     cache[:, position] = value
 
