@@ -46,11 +46,14 @@ def unproved(read: Load) -> tuple[int, ...]:
     return tuple(axis for axis, (at, size) in places if at.lo < 0 or at.hi >= size)
 
 
-def heaviest(reads: Sequence[Load]) -> Load | None:
-    def weight(read: Load) -> int:
-        return math.prod(var.hi + 1 for var in address(read).free if var.dtype is INDEX) * read.dtype.itemsize
+@lru_cache(maxsize=256)
+def touched(read: Load) -> int:
+    """Bytes, over all values of its positions."""
+    return math.prod([var.hi + 1 for var in address(read).free if var.dtype is INDEX]) * read.dtype.itemsize
 
-    return max(dict.fromkeys(reads), key=weight, default=None)
+
+def heaviest(reads: Sequence[Load]) -> Load | None:
+    return max(reads, key=touched, default=None)
 
 
 def memory_order(axes: Sequence[Var], place: Expr | None) -> list[Var]:

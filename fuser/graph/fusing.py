@@ -121,7 +121,7 @@ def fuse(
     results: dict[Tensor, Load] = {}
 
     def among(axes: Axes) -> tuple[Loop, ...]:
-        return tuple(loop for loop, origin in origins.items() if origin in axes)
+        return tuple([loop for loop, origin in origins.items() if origin in axes])
 
     def lowered(e: Expr) -> Expr:
         if type(e) is Load:

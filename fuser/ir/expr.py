@@ -29,18 +29,18 @@ def intern(key: Hashable, make: Callable[..., T], *args: Any) -> T:
     if known is not None and (found := known()) is not None:
         return found
     made = make(*args)
-    with _interning:
-        known = _interned.get(key)
-        if known is not None and (found := known()) is not None:
+    reference = weakref.ref(made, partial(_forget, key))
+    while (known := _interned.setdefault(key, reference)) is not reference:
+        if (found := known()) is not None:  # Another thread was first.
             return found
-        _interned[key] = weakref.ref(made, partial(_forget, key))
+        _forget(key, known)
     return made
 
 
 def _forget(key: Hashable, dead: weakref.ref[Any]) -> None:
     with _interning:
         if _interned.get(key) is dead:
-            del _interned[key]
+            _interned.pop(key, None)
 
 
 class Source(Hashable, Protocol):
@@ -56,7 +56,8 @@ class Expr:
     __slots__ = ("__weakref__", "args", "dtype", "free", "hi", "lo", "serial")
 
     def __init__(self, dtype: DType, args: tuple[Expr, ...] = (), lo: int = 0, hi: int = 0) -> None:
-        self.dtype, self.args, self.lo, self.hi, self.serial = dtype, args, lo, hi, next(_serials)
+        self.dtype, self.args, self.serial = dtype, args, next(_serials)
+        self.lo, self.hi = lo, hi
         free = _NO_VARS
         for arg in args:
             if not arg.free <= free:
@@ -158,7 +159,7 @@ class Op(Expr):
     __match_args__ = ("name", "args")
 
     def __init__(self, name: str, args: tuple[Expr, ...], dtype: DType, lo: int = 0, hi: int = 0) -> None:
-        super().__init__(dtype, args, lo, hi)
+        Expr.__init__(self, dtype, args, lo, hi)
         self.name = name
 
 
@@ -172,7 +173,7 @@ class Affine(Expr):
         for arg, factor in zip(args, factors, strict=True):
             lo += factor * (arg.lo if factor > 0 else arg.hi)
             hi += factor * (arg.hi if factor > 0 else arg.lo)
-        super().__init__(INDEX, args, lo, hi)
+        Expr.__init__(self, INDEX, args, lo, hi)
         self.factors, self.offset = factors, offset
 
 
@@ -183,7 +184,7 @@ class Load(Expr):
     __match_args__ = ("source", "args")
 
     def __init__(self, source: Source, indices: tuple[Expr, ...]) -> None:
-        super().__init__(source.dtype, indices)
+        Expr.__init__(self, source.dtype, indices)
         self.source: Any = source
 
 

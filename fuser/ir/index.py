@@ -16,7 +16,7 @@ from fuser.ir.dtypes import BOOL, INDEX
 Terms = dict["expr.Expr", int]
 
 _REMEMBERED = 4096
-"""Quotients and remainders. Each sum asks for them again, which would take time exponential in their nesting."""
+"""Answers kept. Each sum asks for its quotients again, which would take time exponential in their nesting."""
 
 
 def const(value: int) -> expr.Expr:
@@ -125,7 +125,7 @@ def linear(parts: Iterable[tuple[expr.Expr, int]], offset: int = 0) -> expr.Expr
 
 
 def add(a: expr.Expr, b: expr.Expr) -> expr.Expr:
-    return linear(((a, 1), (b, 1)))
+    return a if b.lo == b.hi == 0 and a.lo != a.hi else linear(((a, 1), (b, 1)))
 
 
 def subtract(a: expr.Expr, b: expr.Expr) -> expr.Expr:
@@ -133,6 +133,8 @@ def subtract(a: expr.Expr, b: expr.Expr) -> expr.Expr:
 
 
 def multiply(a: expr.Expr, b: expr.Expr) -> expr.Expr:
+    if b.lo == b.hi == 1 and a.lo != a.hi:
+        return a
     if a.lo == a.hi or b.lo == b.hi:
         return linear([(a, b.lo) if b.lo == b.hi else (b, a.lo)])
     (left, p), (right, q) = terms(a), terms(b)
@@ -184,10 +186,13 @@ def _scaled_up(x: expr.Expr, sign: int) -> tuple[expr.Expr, int] | None:
     return (z, d) if _as_narrow(z, x, y) else None
 
 
-@lru_cache(maxsize=_REMEMBERED)
 def floordiv(x: expr.Expr, by: expr.Expr | int) -> expr.Expr:
     """x // by, for a positive divisor."""
-    c = wrap(by)
+    return _floordiv(x, wrap(by))
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _floordiv(x: expr.Expr, c: expr.Expr) -> expr.Expr:
     if c.lo != c.hi:
         corners = [i // j for i in (x.lo, x.hi) for j in (c.lo, c.hi)]
         bounds = min(corners), max(corners)
@@ -210,10 +215,13 @@ def _quotient(x: expr.Expr, c: int) -> expr.Expr:
     return expr.node("floor_divide", (x, const(c)), INDEX, x.lo // c, x.hi // c)
 
 
-@lru_cache(maxsize=_REMEMBERED)
 def mod(x: expr.Expr, by: expr.Expr | int) -> expr.Expr:
     """x % by, for a positive divisor."""
-    divisor = wrap(by)
+    return _mod(x, wrap(by))
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _mod(x: expr.Expr, divisor: expr.Expr) -> expr.Expr:
     if divisor.lo != divisor.hi:
         return x if 0 <= x.lo <= x.hi < divisor.lo else _remainder(x, divisor)
     c = divisor.lo
@@ -293,6 +301,7 @@ def residue(x: expr.Expr, modulus: int) -> tuple[int, int]:
     return best[0], best[1] % best[0]
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def stride(x: expr.Expr, var: expr.Var) -> int | None:
     """How much x grows when `var` grows by one, or None if that varies."""
     if var not in x.free:

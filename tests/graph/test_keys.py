@@ -1,6 +1,5 @@
 """A fusion's key names its entry in the tuned tables, so it must depend on the fusion alone."""
 
-import gc
 import json
 import os
 import pickle
@@ -14,7 +13,6 @@ import pytest
 
 from fuser import schedulers
 from fuser.device import H100
-from fuser.graph.addresses import address, unproved
 from fuser.graph.nodes import positions
 from tests.fuzz.programs import generate
 from tests.graph.planning import blank, plan_of, softmax
@@ -39,19 +37,12 @@ def test_keys_are_the_same_in_a_process_with_another_history():
 
 
 def test_a_key_does_not_depend_on_which_shapes_came_first():
-    def windows(x):
-        return np.lib.stride_tricks.sliding_window_view(x, 1013) * 2
-
-    found = set()
-    for earlier in ((1011, 2), (2, 1013)):
-        positions.cache_clear()
-        address.cache_clear()
-        unproved.cache_clear()
-        gc.collect()
-        kept = positions(earlier)
-        found.add(_key(windows, blank(2023)))
-        del kept
-    assert len(found) == 1
+    older = positions((2, 1013))  # so the position along the second axis is older than that along the first
+    plan = plan_of(lambda x: np.lib.stride_tricks.sliding_window_view(x, 1013) * 2, blank(2023))
+    first, second = positions((1011, 1013))
+    assert second is older[1] and (second + first).args == (first, second)
+    (step,) = plan.kernels
+    assert step.fusion.statements[0].reads[0].args == step.fusion.loops
 
 
 def test_a_pickled_fusion_keeps_its_key_and_its_kernel():
