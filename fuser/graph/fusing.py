@@ -96,10 +96,9 @@ def _old_contents_first(statements: list[Statement], updated: set[Statement], vi
     """Where one update reads what another overwrites, the old element is held in a register."""
     if len(updated) < 2:
         return statements
-    targets = {s.targets[0].array: s for s in updated}
-    last = [s for s in statements if s in updated]
-    crossed = dict.fromkeys(r for s in last for r in s.reads if targets.get(r.source.array, s) is not s)
-    crossed = {read: None for read in crossed if not any(load(s.targets[0], s.indices).free - read.free for s in last)}
+    writers = {(s.targets[0].array, s.targets[0].address(s.indices)): s for s in updated}
+    reads = ((s, read) for s in statements if s in updated for read in s.reads if read.source.array)
+    crossed = {r: None for s, r in reads if writers.get((r.source.array, r.source.address(r.args)), s) is not s}
     loops, held = statements[-1].loops, {}
     for read in crossed:
         shape = tuple(loop.extent for loop in loops)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -20,6 +21,9 @@ Box = tuple[range, ...]
 
 _REGIONS = 8
 """Of one argument that are updated separately. More are merged."""
+_TILES = 4
+"""Regions of one shape that stay separate even if they adjoin. One thread then updates an element of each, so it can
+read them all first, as a rotation of two halves must."""
 
 
 class Arguments:
@@ -102,6 +106,8 @@ class ArgumentStorage(Storage):
 
     def regions(self) -> Iterator[View]:
         """A few small views, apart from each other, that cover all that was written."""
+        if 1 < len(self.written) <= _TILES and _are_tiles([self._box(view) for view in self.written]):
+            return iter(self.written)
         groups: dict[Box, View] = {}
         for view in self.written:
             box = self._box(view)
@@ -133,10 +139,19 @@ def _union(a: Box, b: Box) -> Box:
     return tuple(map(cover, a, b))
 
 
+def _meet(a: Box, b: Box) -> bool:
+    return all(x[0] <= y[-1] and y[0] <= x[-1] for x, y in zip(a, b, strict=True))
+
+
+def _are_tiles(boxes: Sequence[Box]) -> bool:
+    pairs = itertools.combinations(boxes, 2)
+    return all(list(map(len, a)) == list(map(len, b)) and not _meet(a, b) for a, b in pairs)
+
+
 def _adjoin(a: Box, b: Box) -> bool:
     """Whether they may overlap, or together fill their union."""
     sizes = [math.prod(map(len, box)) for box in (a, b, _union(a, b))]
-    return sizes[2] <= sizes[0] + sizes[1] or all(x[0] <= y[-1] and y[0] <= x[-1] for x, y in zip(a, b, strict=True))
+    return sizes[2] <= sizes[0] + sizes[1] or _meet(a, b)
 
 
 def sharing(arrays: Sequence[Any], extents: Sequence[tuple[int, int]], written: frozenset[int]) -> list[Any]:

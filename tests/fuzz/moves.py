@@ -375,11 +375,16 @@ def written_back(d, x):
         d.do("{0}[...] = {1}", target, value)
 
 
-@move(1)
+@move(2)
 def within(d, x):
     """One part of an array changes another."""
+    x = d.arrays[0] if d.chance(0.6) else x
     before, half = ":, " * (axis := _axis(d, x)), f"{{0}}.shape[{axis}] // 2"
     parts = d.choice((f":{half}", f"-({half}):"), (":-1:2", "1::2"), (":-1", "1:"), ("0", "-1"), (":-2:3", "2::3"))
+    if d.chance(0.4):
+        one, other = (f"{{0}}[{before}{part}]" for part in parts)
+        d.do(f"{one}, {other} = {other}.copy(), {d.choice('', '-')}{one}.copy()", x)
+        return
     for target, source in (parts, parts[::-1])[d.choice(slice(1), slice(1, 2), slice(2))]:
         d.do(f"{{0}}[{before}{target}] += {{0}}[{before}{source}]", x)
 

@@ -5,15 +5,17 @@ from random import Random
 
 from fuser.schedulers import candidates, default
 
-_STRATEGIES = ("mapping", "hold", "staged", "wrapped", "ahead", "early", "order", "streaming")
-_SWITCHES = ("cluster", "split", "batch")
+_COUNTS = ("cluster", "split", "batch", "rounds")
+"""Parameters that turn a strategy on when they pass 1."""
 
 
 def strategies(params):
-    """Labels to count by."""
-    values = params.values()
-    labels = [f"{name}={values[name]}" for name in _STRATEGIES if values.get(name)]
-    labels += [name for name in _SWITCHES if values.get(name, 1) > 1] + ["pieces"] * bool(values.get("steps"))
+    """Labels to count by. A parameter that may be 0 picks a strategy."""
+    labels = []
+    for parameter in fields(params):
+        value, allowed = getattr(params, parameter.name), parameter.metadata["allowed"]
+        if value != allowed[0] and (allowed[0] == 0 or parameter.name in _COUNTS):
+            labels.append(f"{parameter.name}={value}" if allowed[0] == 0 and len(allowed) < 8 else parameter.name)
     return [params.scheduler, *(f"{params.scheduler} {label}" for label in labels)]
 
 

@@ -98,6 +98,17 @@ def test_results_of_one_array_read_it_once(function):
     assert step.fusion.read_bytes == x.nbytes
 
 
+def test_normalizations_that_meet_later_share_a_kernel():
+    def divergence(a, b):
+        p, q = softmax(a), softmax(b)
+        return (p * np.log(p / q)).sum(1)
+
+    a, b = whole(9, 70), whole(9, 70, seed=1)
+    (step,) = plan_of(divergence, a, b).kernels
+    assert step.fusion.read_bytes == a.nbytes + b.nbytes
+    np.testing.assert_allclose(fuser.jit(divergence)(a, b), divergence(a, b), rtol=1e-5)
+
+
 def test_rows_stay_rows_when_the_output_lies_otherwise_than_the_input():
     def f(x):
         y = x - x.max(0)

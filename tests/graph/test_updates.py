@@ -35,6 +35,16 @@ def pairs(x, y):
     x[:, ::2] *= x[:, 1::2]
 
 
+def rotate(x, y):
+    a, b = x[:, :8].copy(), x[:, 8:].copy()
+    x[:, :8] = a * y[:, :8] - b * y[:, 8:]
+    x[:, 8:] = b * y[:, :8] + a * y[:, 8:]
+
+
+def swap_rows(x, y):
+    x[2], x[9] = x[9].copy(), x[2].copy()
+
+
 def used_afterwards(x, y):
     total = x.sum(1)
     x += 1
@@ -67,7 +77,7 @@ def swap_beside_a_sum(x, y):
     y[...] = old
 
 
-DIRECT = [scale, centre, swap, momentum, halves, columns, pairs, used_afterwards]
+DIRECT = [scale, centre, swap, momentum, halves, columns, pairs, rotate, swap_rows, used_afterwards]
 
 
 def agree(function, make):
