@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,8 @@ def compute(
     if CURRENT.get():
         indices = (_Index(sizes, at + start) for at, start in zip(positions(sizes), starts, strict=True))
         tensor = np.broadcast_to(asarray(formula(*indices)), sizes).tensor  # type: ignore[attr-defined]
-        result = fresh(Formula(sizes, tensor.dtype, tensor[positions(sizes)], starts, name=name))
+        named = nodes.compute(sizes, lambda *at: tensor[at], name)
+        result = fresh(Formula(**{field.name: getattr(named, field.name) for field in fields(named)}, starts=starts))
     else:
         grid = np.broadcast_arrays(*np.ix_(*(np.arange(axis.start, axis.stop) for axis in axes)))
         result = np.broadcast_to(formula(*grid), sizes).copy()  # type: ignore[assignment]

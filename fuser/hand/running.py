@@ -15,6 +15,8 @@ from fuser import runtime
 from fuser.cuda.kernel import Kernel
 from fuser.cuda.printer import print_kernel
 from fuser.device import Device
+from fuser.emulator import Fault
+from fuser.emulator.launches import check_launches
 from fuser.errors import ScheduleError
 from fuser.graph.nodes import Input, Program, Tensor
 from fuser.hand.serial import serial
@@ -134,7 +136,12 @@ class _Origin:
         return found
 
     def compile(self, nest: LoopNest) -> Scheduled:
-        return Scheduled(self, nest.device, print_kernel(nest).bound())
+        kernel = print_kernel(nest).bound()
+        try:
+            check_launches(kernel, nest.device)
+        except Fault as fault:
+            raise ScheduleError(f"{nest.device.name} cannot start this kernel: {fault}; bind less") from None
+        return Scheduled(self, nest.device, kernel)
 
 
 class Scheduled(Jitted):
@@ -143,6 +150,9 @@ class Scheduled(Jitted):
     def __init__(self, origin: _Origin, device: Device, kernel: Kernel) -> None:
         super().__init__(origin.jitted.function, origin.jitted.device)
         self._origin, self._made_for, self._kernel = origin, device, kernel
+
+    def with_params(self, params: Params | None = None, /, *, kernel: int | None = None, **fields: int) -> Jitted:
+        raise ScheduleError("this function is scheduled by hand; pin parameters before asking for its `schedules`")
 
     def _plan(self, program: Program, device: Device) -> Plan:
         draft = self._origin.draft(program, device)

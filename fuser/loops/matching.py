@@ -38,15 +38,19 @@ def _tied(guide: Sequence[Expr], loop: Loop) -> list[int]:
 
 
 def _repeated(nest: LoopNest, own: Sequence[Loop], digits: list[tuple[Loop, int]], around: Sequence[Loop]) -> LoopNest:
-    """Merges the loops, and splits them into the digits until those of `around` are shared."""
+    """Merges the loops, and splits them into the digits until those of `around` are shared.
+
+    Merged loops share all digits, since only equal indices tell that the same elements are read.
+    """
     nest, rest = merge(nest, *own), own[0]
-    while any(digit in around for digit, _ in digits):
+    shared = [digit for digit, _ in digits if digit in around or len(own) > 1]
+    while any(digit in shared for digit, _ in digits):
         (digit, weight), *digits = digits
         part = rest
         if digits:
             nest = split_with_mask(nest, part, weight)
             (rest,) = nest.inside(part, 1)
-        nest = share(nest, digit, part) if digit in around else nest
+        nest = share(nest, digit, part) if digit in shared else nest
     return nest
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fuser.errors import ScheduleError
+from fuser.ir import index, scalar
 from fuser.ir.dtypes import DType
-from fuser.ir.expr import Expr, load
+from fuser.ir.expr import Expr, Load, load
 from fuser.ir.reducers import REDUCERS
 from fuser.ir.rewrite import rewriter
 from fuser.loops.dependence import common, depths, downstream, reads_from, shareable
@@ -85,6 +86,13 @@ def stage_value(
     return replace(nest, statements=tuple(statements))
 
 
+def _filled(nest: LoopNest, copy: Statement, read: Load) -> LoopNest:
+    """An asynchronous copy leaves a hole where its source is out of range, so one that reads padding is a plain one."""
+    unproved = [bound for bound in index.within(read.args, read.source.shape) if bound not in copy.mask]
+    filled = replace(copy, values=(scalar.where(scalar.every(unproved), read, 0),))
+    return replace(nest, statements=tuple(filled if s is copy else s for s in nest.statements))
+
+
 def cache(
     nest: LoopNest,
     source: str,
@@ -120,6 +128,7 @@ def cache(
         inner = _inside(users[0], at, loops)
         buffer = temporary(nest.unused_name(f"{source}_{memory}"), read.dtype, loops, memory, ahead)
         nest = stage_value(nest, read, buffer, users, inner[0] if inner else None, early=True)
+        nest = nest if ahead is None else _filled(nest, nest.statement(buffer.name), read)
         if memory == "shared" if own_loops is None else own_loops:
             nest = fresh_loops(nest, [nest.statement(buffer.name)], inner)
     return nest
@@ -195,20 +204,19 @@ def rfactor(
             raise ScheduleError(f"{old.stage} is no reduction, so it has no partial results")
         if strays := [loop.name for loop in keep if loop not in old.loops]:
             raise ScheduleError(f"{old.stage} has no loop {', '.join(strays)}; it reduces {list(old.reduced)}")
-        chunked = all(nest.unrolled(loop) for loop in old.reduced if loop not in keep)
+        chunked = memory != "global" and all(nest.unrolled(loop) for loop in old.reduced if loop not in keep)
         *partials, fold = _factored(nest, old, keep, memory, chunked)
         position = nest.statements.index(old)
         nest = replace(nest, statements=(*nest.statements[:position], *partials, *nest.statements[position + 1 :]))
         nest = insert_after(nest, partials[-1], fold)
         folds.append(fold)
-    if not fresh:
+    if not (own := nest.several(fresh)):
         return nest
     later = downstream(nest.statements, folds)
     # An update in place stays behind whatever reads the old contents.
     needed = {read.source.array for s in later for read in s.reads}
     moved = [s for s in nest.statements if s in later or any(t.array and t.array in needed for t in s.targets)]
     nest = replace(nest, statements=(*(s for s in nest.statements if s not in moved), *moved))
-    own = nest.several(fresh)
     nest = fresh_loops(nest, folds, [loop for loop in own if loop in keep])
     later = downstream(nest.statements, [nest.statement(fold.stage) for fold in folds])
     return fresh_loops(nest, later, [loop for loop in own if loop not in keep])

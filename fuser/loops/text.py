@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from fuser.ir import index
-from fuser.ir.expr import Expr, Load, Var, load, loads, walk
+from fuser.ir.dtypes import INDEX
+from fuser.ir.expr import Expr, Load, Op, Var, load, walk
 from fuser.ir.rewrite import substituter
 from fuser.ir.scalar import rebuild
 from fuser.ir.text import show
@@ -92,7 +93,8 @@ class _Tree:
         if isinstance(writer, Reduce):
             identity = writer.reducer.identity(*(target.dtype for target in writer.targets))
             start = f" = {show(identity[writer.targets.index(buffer)])}"
-        self._bodies[depth].append(f"{buffer.dtype.name} {shown.name}{_shape_text(shown.shape)} /* {memory} */{start};")
+        home = memory if buffer.ahead is None else f"{memory}, fetched {buffer.ahead} ahead"
+        self._bodies[depth].append(f"{buffer.dtype.name} {shown.name}{_shape_text(shown.shape)} /* {home} */{start};")
 
     def _element(self, buffer: Buffer, indices: Sequence[Expr]) -> Load:
         if buffer.array:
@@ -117,7 +119,14 @@ class _Tree:
 
 
 def _value_text(value: Expr) -> str:
-    return show(value, {e: e.source.name for e in loads(value) if not e.args})
+    names: dict[Expr, str] = {}
+    for e in walk(value):
+        match e:
+            case Load(source, ()):
+                names[e] = source.name
+            case Op("less", (left, right)) if left.dtype is INDEX and max(index.terms(left)[0].values(), default=0) < 0:
+                names[e] = f"({show(-left, names)} >= {show(1 - right)})"
+    return show(value, names)
 
 
 def _statement_lines(statement: Statement, scanned: str) -> list[str]:
@@ -134,7 +143,7 @@ def _statement_lines(statement: Statement, scanned: str) -> list[str]:
         line += f"  /* stage {quoted(statement.stage)} */"
     if index.truth(False) in statement.mask:
         return []
-    return indented(f"if {' and '.join(map(show, statement.mask))}", [line]) if statement.mask else [line]
+    return indented(f"if {' and '.join(map(_value_text, statement.mask))}", [line]) if statement.mask else [line]
 
 
 def _lines(nest: LoopNest, items: Sequence[_Item], values: dict[Loop, Expr], copies: int) -> Iterator[str]:

@@ -10,7 +10,7 @@ from fuser.errors import ScheduleError
 from fuser.ir import index, scalar
 from fuser.ir.expr import Expr, Load, load
 from fuser.ir.rewrite import load_replacer
-from fuser.loops.dependence import downstream, scope, shareable
+from fuser.loops.dependence import downstream, scope, shareable, upstream
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Array, Buffer, Level, Loop, Reduce, Scan, Statement
 from fuser.loops.placement import Placement, place
@@ -22,7 +22,7 @@ _SINGLE: dict[str, tuple[Level, ...]] = {
     "shared": ("thread",),
     "global": ("thread", "cluster", "block"),
 }
-"""The levels at which only one of several that compute the same element stores it."""
+"""The levels at which only one of several may store an element."""
 
 
 class _Memory:
@@ -75,13 +75,17 @@ class _Memory:
 
 
 def _leaf(
-    nest: LoopNest, statement: Statement, memory: _Memory, threads: ThreadMap, opened: Sequence[Loop], alone: bool
+    nest: LoopNest,
+    statement: Statement,
+    memory: _Memory,
+    threads: ThreadMap,
+    opened: Sequence[Loop],
+    single: set[Level],
 ) -> Assign:
     known = {*statement.mask, *(loop < loop.extent for loop in statement.loops)}
     lower = load_replacer(lambda read: memory.element(read.source, read.args, known))
     places = tuple(memory.element(target, statement.indices, None) for target in statement.targets)
     values = tuple(map(lower, statement.values))
-    single = (*_SINGLE[places[0].source.memory], *(("cluster", "block") if alone else ()))
     bounds = (*threads.mask(statement, single), *statement.mask)
     mask = tuple(bound for bound in dict.fromkeys(bounds) if bound is not TRUE)
     if not isinstance(statement, Reduce | Scan):
@@ -101,17 +105,27 @@ def _leaf(
     )
 
 
-def _alone(statements: Sequence[Statement], placement: Placement) -> list[Statement]:
-    """Those that must not run again in other blocks: they depend on global memory that one block has just written."""
+def _singles(nest: LoopNest, statements: Sequence[Statement], placement: Placement) -> dict[Statement, set[Level]]:
+    """The levels at which only one of several that would compute the same element does."""
     homes = placement.homes
-    near = [s for s in statements if any(homes[t].memory == "global" and homes[t].reach != "block" for t in s.targets)]
-    return downstream(statements, near) if near else []
+    found = {s: set(_SINGLE[homes[s.targets[0]].memory]) for s in statements}
+    threads, blocks = (
+        set(upstream(statements, (s for s in statements if nest.bound(s, *levels))))
+        for levels in (("thread",), ("cluster", "block"))
+    )
+    # Other blocks must not read what one block has just written to global memory.
+    near = (s for s in statements if any(homes[t].memory == "global" and homes[t].reach != "block" for t in s.targets))
+    blocks.difference_update(downstream(statements, near))
+    for statement, levels in found.items():
+        levels.update(() if statement in blocks else ("cluster", "block"))
+        levels.update(() if statement in threads or not nest.serial(statement) else ("thread",))
+    return found
 
 
 def _tree(nest: LoopNest, placement: Placement, span: range, memory: _Memory, threads: ThreadMap) -> tuple[Node, ...]:
     bodies: list[list[Node]] = [[]]
     loops: list[Loop] = []
-    alone = _alone(nest.statements[span.start : span.stop], placement)
+    singles = _singles(nest, nest.statements[span.start : span.stop], placement)
 
     def close(depth: int) -> None:
         while len(loops) > depth:
@@ -130,7 +144,7 @@ def _tree(nest: LoopNest, placement: Placement, span: range, memory: _Memory, th
         for target in statement.targets:
             if (home := placement.homes[target]).memory == "register" and home.life.writers[0] is statement:
                 bodies[min(home.depth, len(loops))].append(Declare(memory.storage(target)))
-        bodies[-1].append(_leaf(nest, statement, memory, threads, loops, statement in alone))
+        bodies[-1].append(_leaf(nest, statement, memory, threads, loops, singles[statement]))
     close(0)
     return tuple(bodies[0])
 

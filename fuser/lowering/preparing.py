@@ -50,7 +50,7 @@ def hoist_invariants(nest: LoopNest) -> LoopNest:
     """
     for stage in nest.stages:
         # Larger values first, since staging one changes those that contain it.
-        for value in reversed(_invariants(nest, nest.statement(stage))):
+        for value in sorted(_invariants(nest, nest.statement(stage)), key=lambda e: len(walk(e)), reverse=True):
             user = nest.statement(stage)
             loops = [loop for loop in user.loops if loop in value.free]
             buffer = temporary(nest.unused_name(f"{stage}_factor"), value.dtype, loops, None)

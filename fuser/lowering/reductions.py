@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fuser.ir import index, scalar
+from fuser.ir import index
 from fuser.ir.dtypes import kind
 from fuser.ir.expr import Expr, Load
 from fuser.ir.reducers import State
@@ -89,13 +89,19 @@ def _scan(levels: _Levels, exchange: Exchange) -> list[Node]:
         state = levels.total() if leaf.scan == "exclusive" else merge(levels.total(), leaf.values)
         # Under a mask that picks one of several equal threads, only that one's carry matters.
         return [Assign(leaf.places, state, leaf.mask), *levels.add(leaf.values, leaf.mask)]
-    value = tuple(
-        scalar.where(scalar.every(leaf.mask), v, i) for v, i in zip(leaf.values, levels.identity, strict=True)
-    )
+    value: State = leaf.values
+    loaded: list[Node] = []
+    if leaf.mask:  # All threads take part, and the values may read only what the mask allows.
+        at = index.ravel(leaf.unopened, [loop.extent for loop in leaf.unopened])
+        value = held = tuple(
+            registers(f"{p.source.name}_term", p.dtype, volume(leaf.unopened))[at] for p in leaf.places
+        )
+        fill = [Assign(held, levels.identity), Assign(held, leaf.values, leaf.mask)]
+        loaded = [*(Declare(place.source) for place in held), *nested(leaf.unopened, fill)]
     nodes, before, total = exchange.scan(value)
     state = merge(levels.total(), before)
     finish = [Assign(leaf.places, state if leaf.scan == "exclusive" else merge(state, value), leaf.mask)]
-    return nodes + nested(leaf.unopened, [*finish, *levels.add(total, ())])
+    return loaded + nodes + nested(leaf.unopened, [*finish, *levels.add(total, ())])
 
 
 def _together(sequences: Sequence[list[Node]]) -> Iterator[Node]:

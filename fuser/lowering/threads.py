@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -116,7 +116,7 @@ class ThreadMap:
         size = index.product(digit.size for digit in digits)
         return [self._numbers[level] < size] if digits and size is not self._counts[level] else []
 
-    def mask(self, statement: Statement, single: Sequence[Level]) -> list[Expr]:
+    def mask(self, statement: Statement, single: Collection[Level]) -> list[Expr]:
         """Who runs the statement. At the `single` levels, only the first of those that would do the same."""
         bounds = []
         for level in _LEVELS:

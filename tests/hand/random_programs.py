@@ -60,7 +60,7 @@ def _formulas(rng, name, v, partner):
     yield rng.choice([f"{name}.reshape(-1)", f"{name}.reshape({v.shape[::-1]})"])
     yield f"along(np.pad({name}, {widths}), {axis}, 0, {size}) + {name}"
     yield f"{name} + fuser.stage('noise', (fuser.random.uniform({v.shape[rng.randrange(v.ndim) :]}) * 64).astype({dtype}))"
-    yield f"np.take({name}, w % {size}, {axis})"
+    yield f"np.take({name}, w.astype(int) % {size}, {axis})"
     if size > 2:
         yield from [f"along({name}, {axis}, 2) - along({name}, {axis}, 1, -1) * along({name}, {axis}, 0, -2)"] * 2
         ranges = [range(1, n) if n > 1 else 1 for n in v.shape]

@@ -8,23 +8,58 @@ from hypothesis import HealthCheck, given, note, seed, settings
 from hypothesis import strategies as st
 
 import fuser
-from fuser.loops.dependence import downstream
+from fuser.loops.dependence import downstream, reads_from
 from fuser.loops.nodes import Loop, Reduce, Scan, Store
 from tests.hand.random_programs import random_program
 
 FACTORS = (1, 2, 2, 3, 4, 4, 5, 8, 8, 16, 32)
 TARGETS = ("threadIdx.x", "threadIdx.x", "threadIdx.y", "threadIdx.z", "blockIdx.x", "blockIdx.y", "clusterIdx.x")
-LIMITS = ("are more than the", "elements in each thread", "cannot all run at once")
+LIMITS = ("are more than the", "elements in each thread", "must be resident")
 """What only `compile` refuses, since later operations may cure it."""
 
 
 class Moves:
     """One method for each operation. It draws arguments that are plausible, and often legal."""
 
-    def __init__(self, rng, nest, focus):
-        self.rng, self.nest = rng, nest
-        stays = focus in nest.stages and rng.random() < 0.6
-        self.statement = nest.statement(focus) if stays else self.pick([s for s in nest.statements if s.loops])
+    def __init__(self, rng, nest, counts, say):
+        self.rng, self.nest, self.counts, self.say = rng, nest, counts, say
+        self.stage = None
+
+    @property
+    def statement(self):
+        """The one that is being worked on."""
+        if self.stage not in self.nest.stages:
+            self.stage = self.pick([s for s in self.nest.statements if s.loops]).stage
+        return self.nest.statement(self.stage)
+
+    def attempt(self, kind, *arguments, **options):
+        self.counts["tried"] += 1
+        try:
+            self.nest = getattr(self.nest, kind)(*arguments, **options)
+        except fuser.ScheduleError:
+            return False
+        self.counts.update(["accepted", kind])
+        self.say(f"{self.stage}: {kind} {arguments} {options}")
+        return True
+
+    def move(self, kind):
+        arguments = list(getattr(self, kind)())
+        options = arguments.pop() if arguments and isinstance(arguments[-1], dict) else {}
+        self.attempt(kind, *arguments, **options)
+
+    def deal(self):
+        """The usual way to spread a stage, which single moves would seldom find."""
+        loop, vector = self.loop(lambda loop: loop is self.statement.loops[-1]), self.rng.choice((1, 2, 4, 8))
+        if self.attempt("split_with_mask", loop, self.rng.choice((2, 3, 4, 8, 32, 40)), vector):
+            thread, lane = self.nest.inside(loop, 2)
+            self.attempt("bind", thread, self.rng.choice(TARGETS[:3]))
+            self.attempt("vectorize", lane)
+
+    def fuse(self):
+        """Shares all that it can with a stage that reads this one."""
+        for loop in self.pick([s for s in self.nest.statements if reads_from(s, self.statement)]).loops:
+            for own in [x for x in self.statement.loops if (x.name, x.hi) == (loop.name, loop.hi)][:1]:
+                self.attempt("share", own, loop)
 
     def pick(self, preferred, otherwise=None):
         return self.rng.choice(preferred or otherwise or self.nest.statements)
@@ -118,27 +153,46 @@ class Moves:
         return fold.stage, keep, self.rng.choice((None, None, "register", "shared", "global")), {"fresh": fresh}
 
     def scan_in_pieces(self):
-        scan = self.of_kind(Scan)
-        return scan.stage, scan.along[0] if isinstance(scan, Scan) and scan.along else self.loop()
+        self.stage = self.of_kind(Scan).stage
+        loop = self.pick(getattr(self.statement, "along", ())[:1], [self.loop()])
+        self.attempt("split_with_mask", loop, self.rng.choice(FACTORS))
+        return self.stage, loop
+
+    def cache_window(self):
+        rows, lane = [self.loop(), self.loop(), *self.statement.loops][-2:]
+        if self.attempt("split_with_mask", lane, self.rng.choice((2, 4))):
+            (lane,) = self.nest.inside(lane, 1)
+            self.attempt("vectorize", lane)
+        self.attempt("unroll", rows)
+        return "x", rows, lane
+
+    def unpair(self):
+        self.stage = "total"
+        self.fuse()
+        return ("total",)
 
     def launch(self):
         return ({"cooperative": self.rng.random() < 0.7, "streaming": [self.rng.choice(self.nest.arrays).name]},)
 
 
 WEIGHTS = {
-    "compute_at": 6, "compute_inline": 2, "split_with_mask": 5, "split_with_tail": 3, "cut": 1, "shift": 1,
-    "merge": 2, "reorder": 2, "reorder_axis": 2, "normalize": 1, "reverse": 1, "share": 4, "detach": 1, "bind": 10,
-    "unroll": 2, "vectorize": 3, "cache": 4, "cache_write": 2, "rfactor": 3, "scan_in_pieces": 0, "launch": 1,
+    "compute_at": 6, "compute_inline": 2, "split_with_mask": 4, "split_with_tail": 3, "cut": 1, "shift": 1,
+    "merge": 2, "reorder": 2, "reorder_axis": 2, "normalize": 1, "reverse": 1, "share": 2, "detach": 1, "bind": 10,
+    "unroll": 2, "vectorize": 2, "cache": 4, "cache_write": 2, "rfactor": 3, "launch": 1, "cache_window": 1,
+    "scan_in_pieces": 0, "unpair": 0,
 }  # fmt: skip
 
 
-def _kinds(nest, last):
-    kinds = [kind for kind, weight in WEIGHTS.items() for _ in range(weight)]
-    if last is None:
-        kinds += ["compute_at"] * 40
-    elif last.startswith("split"):
-        kinds += ["bind", "bind", "vectorize", "compute_at"] * 12
-    return kinds + ["scan_in_pieces"] * 30 * any(isinstance(s, Scan) and len(s.along) > 1 for s in nest.statements)
+def _schedule(rng, moves, steps):
+    for step in range(steps):
+        nest, kinds = moves.nest, [kind for kind, weight in WEIGHTS.items() for _ in range(weight)]
+        kinds += ["deal", "deal", "fuse"] * 3
+        if step < 2:
+            kinds += ["compute_at", "compute_at", "fuse"] * 10 + ["unpair"] * 30 * ("total" in nest.stages)
+            kinds += ["scan_in_pieces"] * 15 * any(isinstance(s, Scan) for s in nest.statements)
+        kind, moves.stage = rng.choice(kinds), moves.stage if rng.random() < 0.5 else None
+        moves.move(kind) if kind in WEIGHTS else getattr(moves, kind)()
+    return moves.nest
 
 
 def _outcome(function, program):
@@ -155,18 +209,7 @@ def try_schedule(rng, counts, say):
     jitted = fuser.jit(program.function, device="emulator")
     built_in = rng.random() < 0.1
     nest = rng.choice(jitted.schedules(*program.arguments())) if built_in else jitted.loops(*program.arguments())
-    kind = focus = None
-    for _ in range(rng.randint(1, 4) if built_in else rng.randint(3, 16)):
-        kind, moves = rng.choice(_kinds(nest, kind)), Moves(rng, nest, focus)
-        focus, arguments = moves.statement.stage, list(getattr(moves, kind)())
-        options = arguments.pop() if arguments and isinstance(arguments[-1], dict) else {}
-        counts["tried"] += 1
-        try:
-            nest = getattr(nest, kind)(*arguments, **options)
-        except fuser.ScheduleError:
-            continue
-        counts.update(["accepted", kind])
-        say(f"{kind} {arguments} {options}")
+    nest = _schedule(rng, Moves(rng, nest, counts, say), rng.randint(1, 4) if built_in else rng.randint(2, 12))
     say(repr(nest))
     counts["cases"] += 1
     try:

@@ -1,0 +1,10 @@
+from tests.hand.random_schedules import WEIGHTS, search
+from tests.hand.test_pages import OPERATIONS
+
+
+def test_random_operations_are_refused_or_right():
+    counts = search(100)
+    assert sorted(WEIGHTS) == sorted(OPERATIONS)
+    assert 2 * counts["accepted"] >= counts["tried"]
+    assert all(counts[kind] for kind, weight in WEIGHTS.items() if weight)
+    assert counts["past a limit"] < counts["cases"] / 10
