@@ -88,7 +88,7 @@ def _serial_draft(program: Program, device: Device) -> _Draft:
 
     def finish(kernel: Kernel) -> Plan:
         step = KernelStep(made.fusion, ByHand(), "by hand", kernel, made.tensors, scalars)
-        steps = [step, *checks] if made.fusion.statements else []
+        steps: list[Step] = [step, *checks] if made.fusion.statements else []
         return _with_updates(program, device, steps, made.results[: len(wanted)])
 
     return _Draft(made.fusion, finish, made.returned)

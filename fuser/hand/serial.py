@@ -11,7 +11,7 @@ from fuser.errors import ScheduleError
 from fuser.graph.addresses import strides
 from fuser.graph.fusing import Views
 from fuser.graph.labels import noun
-from fuser.graph.nodes import Input, Shape, Tensor, positions
+from fuser.graph.nodes import Compute, Input, Shape, Tensor, positions
 from fuser.graph.pairs import join_pairs
 from fuser.graph.precision import roughen
 from fuser.graph.stages import Inliner, Stage, needed
@@ -54,7 +54,7 @@ def _makers(stages: Sequence[Stage]) -> dict[Tensor, Stage]:
 
 
 def _inlined(wanted: Sequence[Tensor]) -> tuple[Inliner, dict[Tensor, str]]:
-    """Also the names that pass to reductions, from stages that only finish them."""
+    """Also the names that the user gave. That of a stage that only finishes a reduction passes to the reduction."""
     trial = Inliner(wanted, keep=lambda tensor: bool(tensor.name)).stages
     makers, reductions = _makers(trial), [stage for stage in trial if stage.reducer]
     passed: dict[int, Tensor] = {}
@@ -63,25 +63,30 @@ def _inlined(wanted: Sequence[Tensor]) -> tuple[Inliner, dict[Tensor, str]]:
             passed.setdefault(reductions.index(makers[read.source]), stage.tensors[0])
     inliner = Inliner(wanted, keep=lambda tensor: bool(tensor.name) and tensor not in passed.values())
     reductions = [stage for stage in inliner.stages if stage.reducer]
-    return inliner, {reductions[n].tensors[-1]: tensor.name for n, tensor in passed.items()}
+    names = {tensor: tensor.name for tensor in _makers(inliner.stages) if isinstance(tensor, Compute) and tensor.name}
+    return inliner, names | {reductions[n].tensors[-1]: tensor.name for n, tensor in passed.items()}
 
 
-def _stages(wanted: Sequence[tuple[Tensor, str]]) -> tuple[list[Stage], list[Tensor], dict[Tensor, str], list[Tensor]]:
-    """The stages, the result for each tensor, the names that users gave, and the named tensors that are returned."""
-    inliner, names = _inlined([tensor for tensor, _ in wanted if tensor.size])
-    names |= {stage.tensors[0]: stage.tensors[0].name for stage in inliner.stages if not stage.reducer}
+def _stored_as(inliner: Inliner, tensor: Tensor) -> Tensor | None:
+    """The named formula that has just the elements of this tensor."""
+    value = inliner.element(tensor) if tensor.size else None
+    if type(value) is Load and value.args == positions(tensor.shape) and value.source.shape == tensor.shape:
+        return value.source if isinstance(value.source, Compute) and value.source.name else None
+    return None
+
+
+def _results(inliner: Inliner, wanted: Sequence[tuple[Tensor, str]]) -> list[Tensor]:
+    """A stored tensor for each. A named stage that nothing else reads serves as it is."""
     values = [inliner.element(tensor) for tensor, _ in wanted if tensor.size]
-    reads = Counter(
-        [*(s for stage in inliner.stages for s in stage.sources), *(r.source for v in values for r in loads(v))]
-    )
-    formulas = {stage.tensors[0] for stage in inliner.stages if not stage.reducer}
-    results, returned = [], []
-    for tensor, label in wanted:
-        value = inliner.element(tensor) if tensor.size else None
-        source = value.source if type(value) is Load and value.args == positions(tensor.shape) else None
-        whole = source in formulas and source is not None and source.shape == tensor.shape
-        returned += [source] if whole else []
-        results.append(source if whole and reads[source] == 1 and names[source] else inliner.copy(tensor, label))
+    reads = Counter(source for stage in inliner.stages for source in stage.sources)
+    reads.update(read.source for value in values for read in loads(value))
+    return [
+        named if (named := _stored_as(inliner, tensor)) and reads[named] == 1 else inliner.copy(tensor, label)
+        for tensor, label in wanted
+    ]
+
+
+def _stages(inliner: Inliner, results: Sequence[Tensor], names: Mapping[Tensor, str]) -> list[Stage]:
     if products := [stage for stage in inliner.stages if stage.operands]:
         raise ScheduleError(
             f"the matrix product of shape {list(products[0].shape)} goes to a library, and has no loops; "
@@ -89,8 +94,7 @@ def _stages(wanted: Sequence[tuple[Tensor, str]]) -> tuple[list[Stage], list[Ten
         )
     named_reductions = any(stage.reducer and stage.tensors[-1] in names for stage in inliner.stages)
     stages = needed(inliner.stages if named_reductions else join_pairs(inliner.stages), results)
-    rough = any(is_half(tensor.dtype) for tensor in results)
-    return roughen(stages, results) if rough else stages, results, {t: n for t, n in names.items() if n}, returned
+    return roughen(stages, results) if any(is_half(tensor.dtype) for tensor in results) else stages
 
 
 class _Builder:
@@ -170,7 +174,9 @@ def serial(
     name: str, wanted: Sequence[tuple[Tensor, str]], updated: Mapping[int, Input], scalars: Sequence[Var]
 ) -> Serial:
     """Stores each wanted tensor, by default under the name beside it. `updated` says whose new contents some are."""
-    stages, results, given, returned = _stages(wanted)
+    inliner, given = _inlined([tensor for tensor, _ in wanted if tensor.size])
+    results = _results(inliner, wanted)
+    stages = _stages(inliner, results, given)
     builder, views = _Builder(stages, results, given), {results[n]: view for n, view in updated.items()}
     for stage in stages:
         builder.add(stage, views.get(stage.tensors[0]))
@@ -178,5 +184,5 @@ def serial(
     loops = tuple(dict.fromkeys(loop for statement in statements for loop in statement.loops))
     used = frozenset[Var]().union(*(value.free for statement in statements for value in statement.values))
     fusion = Fusion(name, loops, statements, tuple(builder.arrays.values()), tuple(v for v in scalars if v in used))
-    labels = frozenset(builder.buffers[tensor].name for tensor in returned if tensor in builder.buffers)
+    labels = frozenset(builder.labels[named] for tensor, _ in wanted if (named := _stored_as(inliner, tensor)))
     return Serial(fusion, builder.views.tensors, tuple(results), labels)

@@ -124,7 +124,7 @@ def depths(nest: LoopNest) -> list[int]:
     for statement in nest.statements:
         serial = nest.serial(statement)[: shareable(nest, statement)]
         depth = common(open_loops, serial)
-        for read, writer in ((read, writer) for read in statement.reads for writer in made.get(read.source, ())):
+        for read, writer in ((r, w) for r in statement.reads for w in made.get(r.source, ())):
             if depth and (held := inside.get(writer, 0)):
                 same, finished = pinned(writer, statement, read), scope(nest, writer)
                 depth = next((n for n in range(min(depth, held)) if n >= finished or serial[n] not in same), depth)

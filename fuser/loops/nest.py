@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, Protocol
@@ -147,17 +147,17 @@ class LoopNest:
             raise ScheduleError(f"{loop!r} is no loop of this nest; `loops_of` gives the current ones")
         return self._loops[found]
 
-    def several(self, loops: Loop | Sequence[Loop]) -> list[Loop]:
-        """The same for one handle or a sequence of them."""
-        return [self.current(loop) for loop in (loops if isinstance(loops, list | tuple) else [loops])]  # type: ignore[list-item]
+    def several(self, loops: Loop | Iterable[Loop]) -> list[Loop]:
+        """The same for one handle or several."""
+        return [self.current(loop) for loop in (loops if isinstance(loops, Iterable) else [loops])]
 
     def statements_in(self, *loops: Loop) -> list[Statement]:
         return [statement for statement in self.statements if any(loop in statement.loops for loop in loops)]
 
     def namer(self) -> Callable[[str], str]:
         """Gives names that no stage or buffer has, and none twice."""
-        buffers = (*self.arrays, *(target for statement in self.statements for target in statement.targets))
-        return Names({*self.stages, *(buffer.name for buffer in buffers)})
+        buffers = (target.name for statement in self.statements for target in statement.targets)
+        return Names({*self.stages, *buffers, *(array.name for array in self.arrays)})
 
     def unused_name(self, name: str) -> str:
         return self.namer()(name)

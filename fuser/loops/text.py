@@ -173,10 +173,9 @@ def _lines(nest: LoopNest, items: Sequence[_Item], values: dict[Loop, Expr], cop
 
 
 def nest_text(nest: LoopNest) -> str:
-    buffers = [b for s in nest.statements for b in (*(read.source for read in s.reads), *s.targets) if b.array]
-    views = dict.fromkeys(
-        f"{b.dtype.name} {_shown_name(b)}{_shape_text(b.shape)}" for b in sorted(buffers, key=lambda b: b.array.written)
-    )
+    read = [read.source for statement in nest.statements for read in statement.reads]
+    buffers = [b for b in (*read, *(target for s in nest.statements for target in s.targets)) if b.array]
+    views = dict.fromkeys(f"{b.dtype.name} {_shown_name(b)}{_shape_text(b.shape)}" for b in buffers)
     scalars = [f"{var.dtype.name} {quoted(var.name)}" for var in nest.scalars]
     options = [f"resident {nest.resident}"] * (nest.resident > 1)
     options += ["cooperative"] * nest.cooperative + [f"streaming {quoted(name)}" for name in sorted(nest.streaming)]

@@ -33,21 +33,22 @@ class _Memory:
         self._storage: dict[Buffer | Array, Storage] = {}
         self._rings: dict[Buffer, Expr] = {}
         for span, threads in zip(placement.launches, maps, strict=True):
-            for writer in nest.statements[span.start : span.stop]:
+            for position in span:
+                writer, depth = nest.statements[position], max(placement.depths[position : position + 2])
                 for buffer in writer.targets:
-                    self._storage[buffer.array or buffer] = self._allocate(nest, buffer, writer, threads)
+                    self._storage[buffer.array or buffer] = self._allocate(nest, buffer, writer, depth, threads)
         for array in nest.arrays:
             self._storage.setdefault(array, Storage(array.name, array.dtype, "global", array.stop, array))
 
-    def _allocate(self, nest: LoopNest, buffer: Buffer, writer: Statement, threads: ThreadMap) -> Storage:
+    def _allocate(self, nest: LoopNest, buffer: Buffer, writer: Statement, depth: int, threads: ThreadMap) -> Storage:
+        """`depth` counts the loops that the writer shares with others. It fetches ahead in the last of them."""
         home = self._homes[buffer]
         shape = home.window.shape
         size = index.product(shape) if home.memory == "global" else index.const(home.window.size)
         if buffer.ahead:
-            depth = shareable(nest, writer)
-            if not depth or any(read.source in self._homes for read in writer.reads):
+            if not depth or len(home.life.writers) > 1 or any(read.source in self._homes for read in writer.reads):
                 raise ScheduleError(
-                    f"to fetch {buffer.name} ahead, cache an argument at a serial loop that it varies with"
+                    f"to fetch {buffer.name} ahead, cache an argument, uncut, at a serial loop that it varies with"
                 )
             if home.depth >= depth:  # otherwise it outlives the loop, and has room for every iteration
                 self._rings[buffer] = nest.serial(writer)[depth - 1] % (buffer.ahead + 1) * size

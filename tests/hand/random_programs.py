@@ -59,7 +59,8 @@ def _formulas(rng, name, v, partner):
     yield rng.choice([f"np.flip({name}, {axis})", f"np.roll({name}, 1, {axis})", f"along({name}, {axis}, 0, None, 2)"])
     yield rng.choice([f"{name}.reshape(-1)", f"{name}.reshape({v.shape[::-1]})"])
     yield f"along(np.pad({name}, {widths}), {axis}, 0, {size}) + {name}"
-    yield f"{name} + fuser.stage('noise', (fuser.random.uniform({v.shape[rng.randrange(v.ndim) :]}) * 64).astype({dtype}))"
+    drawn = v.shape[rng.randrange(v.ndim) :]
+    yield f"{name} + fuser.stage('noise', (fuser.random.uniform({drawn}) * 64).astype({dtype}))"
     yield f"np.take({name}, w.astype(int) % {size}, {axis})"
     if size > 2:
         yield from [f"along({name}, {axis}, 2) - along({name}, {axis}, 1, -1) * along({name}, {axis}, 0, -2)"] * 2

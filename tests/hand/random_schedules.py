@@ -1,7 +1,9 @@
 """Random operations on random programs. For a long run: python -m tests.hand.random_schedules CASES [SEED]"""
 
+import random
 import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from hypothesis import HealthCheck, given, note, seed, settings
@@ -49,7 +51,7 @@ class Moves:
 
     def deal(self):
         """The usual way to spread a stage, which single moves would seldom find."""
-        loop, vector = self.loop(lambda loop: loop is self.statement.loops[-1]), self.rng.choice((1, 2, 4, 8))
+        loop, vector = self.loop(lambda loop: loop in self.statement.loops[-1:]), self.rng.choice((1, 2, 4, 8))
         if self.attempt("split_with_mask", loop, self.rng.choice((2, 3, 4, 8, 32, 40)), vector):
             thread, lane = self.nest.inside(loop, 2)
             self.attempt("bind", thread, self.rng.choice(TARGETS[:3]))
@@ -210,7 +212,7 @@ def try_schedule(rng, counts, say):
     built_in = rng.random() < 0.1
     nest = rng.choice(jitted.schedules(*program.arguments())) if built_in else jitted.loops(*program.arguments())
     nest = _schedule(rng, Moves(rng, nest, counts, say), rng.randint(1, 4) if built_in else rng.randint(2, 12))
-    say(repr(nest))
+    say(nest)
     counts["cases"] += 1
     try:
         compiled = nest.compile()
@@ -227,19 +229,27 @@ def try_schedule(rng, counts, say):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
 
 
-def search(cases, number=0):
-    """Returns how often each operation was accepted."""
+def search(cases, number=0, failed=None):
+    """Returns how often each operation was accepted. With `failed`, a wrong case is passed to that, and it goes on."""
     counts = Counter()
 
     @seed(number)
     @settings(max_examples=cases, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-    @given(st.randoms(use_true_random=True))
-    def run(rng):
-        try_schedule(rng, counts, note)
+    @given(st.integers(0, 2**62))
+    def run(case):
+        try:
+            try_schedule(random.Random(case), counts, lambda step: note(str(step)))
+        except Exception as error:
+            if not failed:
+                raise
+            counts["failed"] += 1
+            failed(f"case {case}, after {counts['cases']}: {error!r:.300}")
 
     run()
     return counts
 
 
 if __name__ == "__main__":
-    print(dict(search(*map(int, sys.argv[1:])).most_common()))
+    totals = search(*map(int, sys.argv[1:]), failed=partial(print, flush=True))
+    print(dict(totals.most_common()))
+    sys.exit(bool(totals["failed"]))

@@ -39,6 +39,10 @@ def test_names_are_made_distinct():
     assert case.check(case.nest).stages == ("x", "x_2", "sum", "sum_2", "out")
 
 
+def swap(x, y):
+    x[...], y[...] = y[::-1].copy(), x.copy()
+
+
 PROGRAMS = {
     "numbers": (lambda x, scale, n: x * scale + n, numbers(5), 0.5, 3),
     "no loops": (lambda x: x + 1, numbers()),
@@ -47,9 +51,9 @@ PROGRAMS = {
     "the same twice": (lambda x: (y := fuser.stage("y", x + 1), y.copy()), numbers(4)),
     "constants": (lambda x: x * np.array([1, 5, 2], np.float32), numbers(2, 3)),
     "transposed reduction": (lambda x: x.sum(axis=1).T.copy(), numbers(3, 4, 3)),
-    "swap": (lambda x, y: (t := x.copy(), x.__setitem__(..., y[::-1]), y.__setitem__(..., t))[0], numbers(6), numbers(6) + 1),
+    "swap": (swap, numbers(6), numbers(6) + 1),
     "strided update": (lambda x: x.__setitem__((slice(None, None, 2), 1), x.sum(axis=1)[::2]), numbers(5, 3)),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

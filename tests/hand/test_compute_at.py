@@ -175,5 +175,5 @@ def test_refusals():
         nest.split_with_mask(b, 4).compute_at("b", i)
     with pytest.raises(ScheduleError, match="b was cut"):
         nest.split_with_tail(b, 4).compute_at("b", i)
-    with pytest.raises(ScheduleError, match="already bound to blockIdx.x|would both be bound"):
+    with pytest.raises(ScheduleError, match="would both be bound"):
         nest.bind(i, "blockIdx.x").bind(b, "blockIdx.x").compute_at("b", i)

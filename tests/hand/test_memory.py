@@ -127,7 +127,7 @@ def test_refusals():
         nest.cache_write("out", row, "global")
     with pytest.raises(ScheduleError, match="only a copy in 'shared' memory"):
         nest.cache("e", row, ahead=1)
-    with pytest.raises(ScheduleError, match="cache an argument at a serial loop"):
+    with pytest.raises(ScheduleError, match="at a serial loop that it varies with"):
         nest.cache("x", None, "shared", ahead=1)
     with pytest.raises(ScheduleError, match="e is no reduction"):
         nest.rfactor("e", keep=[])
@@ -136,3 +136,26 @@ def test_refusals():
     held = nest.cache("e", row, own_loops=True)
     with pytest.raises(ScheduleError, match="read by other threads than write it; keep it in shared memory"):
         held.bind(held.loops_of("e_register")[1], "threadIdx.x")
+
+
+@pytest.mark.parametrize("ahead", [1, 2])
+def test_a_copy_in_an_unrolled_loop_is_fetched_ahead_in_the_loop_that_it_shares(ahead):
+    case = Case(lambda x: x * 2, numbers(7, 16))
+    _, column = case.nest.loops_of("out")
+    nest = case.nest.cache("x", column, "shared", ahead=ahead)
+    case.check(nest)
+    case.check(nest.unroll(column))
+    nest = nest.split_with_mask(column, 4)
+    case.check(nest.vectorize(*nest.inside(column, 1)))
+
+
+def test_a_masked_scan_reads_nothing_outside_its_mask():
+    case = Case(lambda x, at: np.cumsum(x[:, at], axis=0), numbers(7, 5), np.array([4, -1, 0]))
+    row, column = case.nest.loops_of("sum")
+    case.check(case.nest.bind(row, "threadIdx.y").shift(column, 11))
+
+
+def test_an_index_is_gathered_only_under_the_mask():
+    case = Case(lambda x, at: x[at], numbers(7, 4), np.array([4, -1, 0]))
+    row, column = case.nest.loops_of("out")
+    case.check(case.nest.split_with_mask(row, 2).vectorize(column))
