@@ -224,10 +224,17 @@ def rearranged(d, x):
     d.move(d.choice(*texts), x)
 
 
-@move(1)
+@move(2)
 def stencil(d, x):
-    before = ":, " * _axis(d, x)
-    d.let("{0} - {1}", d.move(f"{{0}}[{before}1:]", x), d.move(f"{{0}}[{before}:-1]", x), carry=_SUM_ERRORS)
+    rank = min(d.rank(x), d.choice(1, 2, 2))
+    require(rank)
+    if d.chance(0.3):
+        x = d.move(
+            f"np.pad({{0}}, {[(0, 0)] * (d.rank(x) - rank) + [(1, 1)] * rank}, {d.choice('constant', 'edge')!r})", x
+        )
+    keys = [", ".join(d.choice(":-2", "1:-1", "2:") for _ in range(rank)) for _ in range(d.choice(2, 3, 5))]
+    terms = [f"{{0}}[..., {key}]" for key in keys]
+    d.let(" + ".join(terms), x, scale=" + ".join(terms))
 
 
 @move(2)

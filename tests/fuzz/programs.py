@@ -48,7 +48,7 @@ def _size(random, most):
     return random.choice([size for size in (*_SIZES, *_LONG) if size <= most] or [1])
 
 
-def _shapes(random):
+def _shapes(random, growing):
     """Of the first argument in each call. They differ along one axis at most."""
     rank, room, shape = random.choice((1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5) * 3 + (0,)), random.choice(_ELEMENTS), []
     for left in reversed(range(rank)):
@@ -56,9 +56,11 @@ def _shapes(random):
         shape.append(max(sizes))
         room //= shape[-1] or 1
     random.shuffle(shape)
-    shapes = [tuple(shape)]
-    if rank and random.randrange(100) >= 85:
+    shapes = [tuple(shape)] * (1 + (growing and not rank))
+    if rank and (growing or random.randrange(100) >= 85):
         axis = random.choice((0, 0, 0, rank - 1, rank // 2))
+        if growing:
+            return [*shapes, (*shape[:axis], 2 * shape[axis], *shape[axis + 1 :])]
         for _ in range(random.randint(1, 3)):
             old = shape[axis]
             size = random.choice((old + 1, old + 16, 2 * old, old // 2, _size(random, 2 * old), old))
@@ -66,8 +68,9 @@ def _shapes(random):
     return shapes
 
 
-def generate(random):
-    shapes = _shapes(random)
+def generate(random, growing=False):
+    """With `growing` there are two calls, and one axis is twice as long in the second."""
+    shapes = _shapes(random, growing)
     draft = Draft(random, len(shapes))
     with quietly():
         while not draft.arrays:

@@ -43,7 +43,7 @@ class Chooser:
         self.chosen = []
         self._given = iter(schedules) if isinstance(schedules, tuple) else iter(())
         self._random = Random(0 if isinstance(schedules, tuple) else schedules)
-        self._way = self._random.choice(("default", "candidate", "any", "any"))
+        self._way = self._random.choice(("default", "candidate", "near the default", "near a candidate"))
         self._description, self._earlier = description, {}
 
     def __call__(self, fusion, device):
@@ -62,6 +62,10 @@ class Chooser:
             return rule
         if type(earlier) is type(rule) and earlier.legal(fusion, device):
             return earlier
-        if self._way == "candidate":
-            return self._random.choice(candidates(fusion, device))
-        return _mutated(self._random, rule, fusion, device)
+        if self._way == "near the default":
+            return _mutated(self._random, rule, fusion, device)
+        by_strategy = {}
+        for params in candidates(fusion, device):
+            by_strategy.setdefault(tuple(strategies(params)), []).append(params)
+        params = self._random.choice(self._random.choice(list(by_strategy.values())))
+        return params if self._way == "candidate" else _mutated(self._random, params, fusion, device)
