@@ -58,7 +58,9 @@ class _Memory:
         rows = tuple(index.product(shape[n:]).hi for n in range(1, len(shape)))
         name = buffer.array.name if buffer.array else buffer.name
         far = home.reach == "block"
-        return Storage(name, buffer.dtype, home.memory, size, buffer.array, private, far, buffer.ahead, rows)
+        plain = zip(writer.indices, buffer.shape, strict=True)
+        roomy = home.life.exact or all(type(at) is Loop and at.extent is length for at, length in plain)
+        return Storage(name, buffer.dtype, home.memory, size, buffer.array, private, far, buffer.ahead, rows, roomy)
 
     def storage(self, buffer: Buffer) -> Storage:
         return self._storage[buffer.array or buffer]

@@ -33,6 +33,8 @@ class Storage:
     ahead: int | None = None
     rows: tuple[int, ...] = ()
     """For a tile in shared memory, the distances between neighbours along its dimensions."""
+    roomy: bool = True
+    """Even the iterations that its writer masks out have elements of their own, so they may be overwritten."""
 
     def __getitem__(self, position: Expr | int) -> Load:
         return load(self, (index.wrap(position), TRUE))

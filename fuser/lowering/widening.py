@@ -188,7 +188,8 @@ class _Vector:
             return staged[access, mask]
 
         for assign in body:
-            value, held = assign.values[0], self._held(assign.places[0]) if len(assign.places) == 1 else None
+            alone = len(assign.places) == 1 and assign.places[0].source.roomy
+            value, held = assign.values[0], self._held(assign.places[0]) if alone else None
             run = self._run(value) if held and type(value) is Load and value.source not in self.stored else None
             fetches, fetchable = self._fetches(assign)
             if fetchable:

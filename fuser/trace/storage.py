@@ -19,6 +19,7 @@ class Storage:
         self.trace = current()
         self.contents, self.base = contents, base
         self.reads = {base: contents}
+        self._named: dict[View, Tensor] = {}
 
     def read(self, view: View) -> Tensor:
         if view not in self.reads:
@@ -28,16 +29,18 @@ class Storage:
     def _gather(self, view: View) -> Tensor:
         if not view.size:
             return compute(view.shape, lambda *_: scalar.const(0, self.contents.dtype))
-        axes = view.within(self.base)
-        if axes is None:
-            return compute(view.shape, lambda *at: self.contents[self.base.invert(_position(view, at))[0]])
-        return compute(view.shape, lambda *at: self.contents[[_position(axis, at) for axis in axes]])
+        for part, source in (*reversed(self._named.items()), (self.base, self.contents)):
+            if (axes := view.within(part)) is not None:
+                return _picked(source, axes, view)
+        return compute(view.shape, lambda *at: self.contents[self.base.invert(_position(view, at))[0]])
 
     def rename(self, view: View, named: Tensor) -> None:
-        """From now on the view is read from `named`, which has the same elements."""
+        """From now on the view, and any view of it, is read from `named`, which has the same elements."""
         self.reads[view] = named
         if view == self.base:
-            self.contents, self.reads = named, {view: named}
+            self.contents, self.reads, self._named = named, {view: named}, {}
+        elif view.size and view.is_nested:
+            self._named[view] = named
 
     def write(self, view: View, value: Tensor) -> None:
         """`value` has the view's shape. The view is not empty, and no two of its elements share a position."""
@@ -56,7 +59,11 @@ class Storage:
             return value[indices] if covers else scalar.where(inside, value[indices], self.contents[at])
 
         self.contents = value if view == self.base else compute(self.base.shape, formula)
-        self.reads = {self.base: self.contents, view: value}
+        self.reads, self._named = {self.base: self.contents, view: value}, {}
+
+
+def _picked(source: Tensor, axes: Sequence[View], view: View) -> Tensor:
+    return compute(view.shape, lambda *at: source[[_position(axis, at) for axis in axes]])
 
 
 def _position(view: View, at: Sequence[Expr]) -> Expr:

@@ -49,7 +49,13 @@ def _formulas(rng, name, v, partner):
     axes = tuple(sorted(rng.sample(range(v.ndim), rng.randint(1, v.ndim))))
     widths = [(rng.randint(0, 2), rng.randint(0, 2)) if n == axis else (0, 0) for n in range(v.ndim)]
     letters = ", ".join("ijk"[: v.ndim])
-    yield from [f"{name} * 3 + 1", f"{name} + {partner}", f"{name} ^ {partner}", f"{name} * {partner}"]
+    yield from [
+        f"{name}.copy()",
+        f"{name} * 3 + 1",
+        f"{name} + {partner}",
+        f"{name} ^ {partner}",
+        f"{name} * {partner}",
+    ]
     yield from [f"{name}.{fold}axis={axis}, keepdims=True)"] * 2
     yield f"{name} - {name}.{fold}axis={axes}, keepdims=True)"
     yield f"np.atleast_1d({name}.{fold}axis={axes}))"

@@ -31,6 +31,17 @@ def test_a_named_reduction_has_the_reduced_loop(fold, dtype):
     assert (nest.stages, extents(nest, "r")) == (("r", "out"), [3, 4])
 
 
+def test_a_named_view_is_read_by_its_own_views_until_it_is_written():
+    def views(x):
+        t = fuser.stage("t", x.T[1:])
+        before = t[::-1, 1:] + 1
+        t[0] = 5
+        return before, t[:2] * 2
+
+    case = Case(views, numbers(4, 6))
+    assert extents(case.check(case.nest), "t") == [5, 4]
+
+
 def test_names_are_made_distinct():
     def twice(x):
         return fuser.stage("x", fuser.stage("x", x + 1) * 2).sum() + x.sum()

@@ -159,3 +159,13 @@ def test_an_index_is_gathered_only_under_the_mask():
     case = Case(lambda x, at: x[at], numbers(7, 4), np.array([4, -1, 0]))
     row, column = case.nest.loops_of("out")
     case.check(case.nest.split_with_mask(row, 2).vectorize(column))
+
+
+@pytest.mark.parametrize("size", [10, 23])
+def test_a_partial_vector_stays_inside_a_temporary(size):
+    case = Case(lambda x: fuser.stage("copy", x[1 : size + 1])[::-1], numbers(40))
+    (i,) = case.nest.loops_of("copy")
+    nest = case.nest.split_with_mask(i, 6)
+    (inner,) = nest.inside(i, 1)
+    nest = nest.split_with_mask(inner, 4).reverse(i)
+    case.check(nest.vectorize(*nest.inside(inner, 1)))
