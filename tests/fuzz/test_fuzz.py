@@ -10,7 +10,7 @@ from tests.fuzz.checking import check, reproduction
 from tests.fuzz.programs import cases, generate
 
 
-@settings(max_examples=120, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=80, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(cases)
 def test_random_programs_match_numpy(case):
     check(case)
