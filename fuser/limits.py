@@ -12,6 +12,9 @@ ARGUMENTS = 2_000
 UNROLLED = 200_000
 """Scalar operations in one kernel once its loops are unrolled."""
 
+ITERATIONS = 2**48
+"""Of one statement in a hand schedule, masked ones included. An operation that passes it raises `ScheduleError`."""
+
 EMULATED_ELEMENTS = 2**27
 """Elements of one array on the emulator."""
 

@@ -50,6 +50,10 @@ class _Index(Array):
                     return _Index(self.shape, value)
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
+    # `i += 1` makes a new index, as it would of an int.
+    __iadd__, __isub__, __imul__ = Array.__add__, Array.__sub__, Array.__mul__
+    __ifloordiv__, __imod__ = Array.__floordiv__, Array.__mod__
+
 
 def _ranges(shape: Any) -> list[range]:
     sizes = shape if isinstance(shape, tuple | list) else [shape]
@@ -77,7 +81,7 @@ def compute(
         named = nodes.compute(sizes, lambda *at: tensor[at], name)
         result = fresh(Formula(**{field.name: getattr(named, field.name) for field in fields(named)}, starts=starts))
     else:
-        grid = np.broadcast_arrays(*np.ix_(*(np.arange(axis.start, axis.stop) for axis in axes)))
+        grid = [at + start for at, start in zip(np.indices(sizes), starts, strict=True)]
         result = np.broadcast_to(formula(*grid), sizes).copy()  # type: ignore[assignment]
     check_store(name, result.dtype if dtype is None else np.dtype(dtype), result.dtype)
     return result

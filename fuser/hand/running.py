@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from fuser import runtime
+from fuser import limits, runtime
 from fuser.cuda.kernel import Kernel
 from fuser.cuda.printer import print_kernel
 from fuser.device import Device
@@ -21,7 +21,7 @@ from fuser.errors import ScheduleError
 from fuser.graph.nodes import Input, Program, Tensor
 from fuser.hand.serial import serial
 from fuser.jit import Jitted
-from fuser.loops.fusion import Fusion
+from fuser.loops.fusion import Fusion, volume
 from fuser.loops.marking import check_marks
 from fuser.loops.nest import LoopNest
 from fuser.lowering import arranged, lower
@@ -120,6 +120,12 @@ class _Origin:
     returned: frozenset[str] = frozenset()
 
     def check(self, nest: LoopNest) -> None:
+        for statement in nest.statements:
+            if volume(statement.loops) > limits.ITERATIONS:
+                raise ScheduleError(
+                    f"{statement.stage} would have {volume(statement.loops):,} iterations, and the limit is "
+                    f"{limits.ITERATIONS:,}; split or shift by less"
+                )
         check_marks(nest, nest.statements)
         arranged(nest)
 

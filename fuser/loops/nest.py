@@ -149,7 +149,8 @@ class LoopNest:
 
     def several(self, loops: Loop | Iterable[Loop]) -> list[Loop]:
         """The same for one handle or several."""
-        return [self.current(loop) for loop in (loops if isinstance(loops, Iterable) else [loops])]
+        many = isinstance(loops, Iterable) and not isinstance(loops, str)
+        return [self.current(loop) for loop in (loops if many else [loops])]  # type: ignore[arg-type, union-attr]
 
     def statements_in(self, *loops: Loop) -> list[Statement]:
         return [statement for statement in self.statements if any(loop in statement.loops for loop in loops)]

@@ -47,7 +47,7 @@ def exchange_loops(
 
 def check_factors(loop: Loop, factors: Sequence[int]) -> list[int]:
     if not factors or any(isinstance(f, bool) or not isinstance(f, Integral) or f < 1 for f in factors):
-        raise ScheduleError(f"{loop.name} can be split by positive integers, not by {', '.join(map(repr, factors))}")
+        raise ScheduleError(f"{loop.name} can be split by positive integers, not by {list(factors)}")
     return [int(factor) for factor in factors]
 
 

@@ -166,6 +166,18 @@ def test_a_formula_follows_numpys_rules():
         fuser.compute("", 3, lambda i: i)
 
 
+def test_a_formula_may_change_its_indices():
+    def later(x):
+        def element(i, j):
+            i += 1
+            return x[i, j]
+
+        return fuser.compute("f", (3, 2), element)
+
+    case = Case(later, numbers(4, 2))
+    assert "f[i, j] = x[i + 1, j];" in str(case.check(case.nest))
+
+
 def test_a_store_of_another_dtype_is_refused():
     with pytest.raises(ScheduleError, match="f holds int32, so it cannot store float32"):
         Case(lambda x: fuser.compute("f", 4, lambda i: x[i], dtype=np.int32), numbers(4))

@@ -190,8 +190,10 @@ def test_shift_reverse_share_and_detach():
 
 
 REFUSALS = {
-    "positive integers, not by 0": lambda nest, i, j: nest.split_with_mask(j, 0),
-    "positive integers, not by 2.0": lambda nest, i, j: nest.split_with_tail(j, 2.0),
+    r"positive integers, not by \[0\]": lambda nest, i, j: nest.split_with_mask(j, 0),
+    r"positive integers, not by \[2.0\]": lambda nest, i, j: nest.split_with_tail(j, 2.0),
+    "split or shift by less": lambda nest, i, j: nest.split_with_mask(j, 2**70),
+    "'row' is no loop": lambda nest, i, j: nest.bind("row", "blockIdx.x"),
     "no loop of this nest": lambda nest, i, j: nest.split_with_mask("j", 2),
     "reduces only some of i and j": lambda nest, i, j: nest.detach("out", i).merge(i, j),
     "merge takes different loops": lambda nest, i, j: nest.merge(j, j),

@@ -23,7 +23,9 @@ def test_a_page_shows_what_its_examples_print(page):
         assert printed == shown
 
 
-def test_every_step_of_the_tutorial_is_right():
+@pytest.mark.parametrize("device", ["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_every_step_of_the_tutorial_is_right(device, monkeypatch):
+    monkeypatch.setenv("FUSER_DEVICE", device)
     for printed, _, names in examples("scheduling.md"):
         if printed:
             nest, x = names["nest"], names["x"]
