@@ -383,6 +383,17 @@ def written_back(d, x):
 
 
 @move(2)
+def accumulated(d, x):
+    """An argument gathers a reduction, as running statistics do."""
+    axes = _axes(d, x)
+    folded = _sum(d, x, axes, True) if d.chance(0.6) else _extreme(d, x, axes, True)
+    for _ in range(d.choice(1, 1, 2)):
+        d.do("{0} += {1}", d.argument(d.shapes(folded), d.dtype(folded).name), folded)
+    if d.chance(0.6):
+        d.let("{0} - {1}", x, folded)
+
+
+@move(2)
 def within(d, x):
     """One part of an array changes another."""
     x = d.arrays[0] if d.chance(0.6) else x
