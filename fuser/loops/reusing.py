@@ -110,5 +110,5 @@ def unpair(nest: LoopNest, stage: str) -> LoopNest:
     total = replace(old, targets=old.targets[1:], values=(term,), reducer=REDUCERS["add"])
     statements = tuple(new for s in nest.statements for new in ((top, total) if s is old else (s,)))
     users = [s for s in statements if s.loops == old.loops and term in walk(*s.values)]
-    buffer = temporary(nest.unused_name(f"{stage}_term"), term.dtype, [x for x in old.loops if x in term.free], None)
-    return stage_value(replace(nest, statements=statements), term, buffer, users, None, early=False)
+    buffer = temporary(nest.unused_name(f"{stage}_term"), term.dtype, old.loops, None)
+    return stage_value(replace(nest, statements=statements), term, buffer, old.loops, users, None, early=False)

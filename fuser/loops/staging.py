@@ -60,11 +60,16 @@ def insert_after(nest: LoopNest, writer: Statement, new: Statement) -> LoopNest:
 
 
 def stage_value(
-    nest: LoopNest, value: Expr, buffer: Buffer, users: Sequence[Statement], apart: Loop | None, early: bool
+    nest: LoopNest,
+    value: Expr,
+    buffer: Buffer,
+    loops: Sequence[Loop],
+    users: Sequence[Statement],
+    apart: Loop | None,
+    early: bool,
 ) -> LoopNest:
-    """Computes `value` once into `buffer`, before its users: just before, or as `early` as their loops allow."""
-    first = users[0]
-    loops = tuple(loop for loop in first.loops if loop in value.free)
+    """Computes `value` into a `temporary` over the loops: just before its users, or as `early` as they allow."""
+    first, loops = users[0], digits(loops)
     mask = tuple(bound for bound in first.mask_over(loops) if all(bound in user.mask for user in users))
     new = Store(buffer.name, loops, (buffer,), loops, (value,), mask, None if apart is None else apart.id)
     statements, shared = list(nest.statements), depths(nest)
@@ -127,7 +132,7 @@ def cache(
         loops = [loop for loop in users[0].loops if loop in read.free]
         inner = _inside(users[0], at, loops)
         buffer = temporary(nest.unused_name(f"{source}_{memory}"), read.dtype, loops, memory, ahead)
-        nest = stage_value(nest, read, buffer, users, inner[0] if inner else None, early=True)
+        nest = stage_value(nest, read, buffer, loops, users, inner[0] if inner else None, early=True)
         nest = nest if ahead is None else _filled(nest, nest.statement(buffer.name), read)
         if memory == "shared" if own_loops is None else own_loops:
             nest = fresh_loops(nest, [nest.statement(buffer.name)], inner)

@@ -53,8 +53,8 @@ def hoist_invariants(nest: LoopNest) -> LoopNest:
         for value in sorted(_invariants(nest, nest.statement(stage)), key=lambda e: len(walk(e)), reverse=True):
             user = nest.statement(stage)
             loops = [loop for loop in user.loops if loop in value.free]
-            buffer = temporary(nest.unused_name(f"{stage}_factor"), value.dtype, loops, None)
-            nest = stage_value(nest, value, replace(buffer, memory="register"), [user], None, early=False)
+            buffer = temporary(nest.unused_name(f"{stage}_factor"), value.dtype, loops, "register")
+            nest = stage_value(nest, value, buffer, loops, [user], None, early=False)
     return nest
 
 

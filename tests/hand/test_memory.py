@@ -169,3 +169,15 @@ def test_a_partial_vector_stays_inside_a_temporary(size):
     (inner,) = nest.inside(i, 1)
     nest = nest.split_with_mask(inner, 4).reverse(i)
     case.check(nest.vectorize(*nest.inside(inner, 1)))
+
+
+def test_the_terms_of_an_unpaired_sum_have_all_its_loops():
+    def repeated(x):
+        wide = np.broadcast_to(x, (3, 8))
+        e = np.exp(wide - wide.max())
+        return e / e.sum()
+
+    case = Case(repeated, numbers(8))
+    (i, j), (out_i, out_j) = case.nest.loops_of("total"), case.nest.loops_of("out")
+    nest = case.check(case.nest.share(i, out_i).share(j, out_j).unpair("total").merge(i, j))
+    assert extents(nest, "total_term") == [24]
