@@ -99,7 +99,7 @@ OPS: dict[str, Operation] = {
     # Roots, exponentials and angles.
     "sqrt": _library(np.sqrt, "sqrt", 8),
     "cbrt": _library(np.cbrt, "cbrt", 16),
-    "hypot": _library(np.hypot, "hypot", 20, arity=2),
+    "hypot": Operation(np.hypot, {"fd": "hypotenuse({0}, {1})"}, cost=20),
     "exp": _library(np.exp, "exp", 8),
     "exp2": _library(np.exp2, "exp2", 4),
     "expm1": _library(np.expm1, "expm1", 20),

@@ -14,6 +14,10 @@ def _under(mask: Sequence[Expr], body: Sequence[Node], otherwise: Sequence[Node]
     bounds = tuple(bound for bound in dict.fromkeys(mask) if bound is not TRUE)
     if index.truth(False) in bounds:
         return list(otherwise)
+    # A bound that reads memory, as a gather's does, may rely on the others for its own safety.
+    reading = [bound for bound in bounds if loads(bound)]
+    if reading and len(reading) < len(bounds):
+        return _under([bound for bound in bounds if bound not in reading], _under(reading, body, otherwise), otherwise)
     return [If(bounds, tuple(body), tuple(otherwise))] if bounds else list(body)
 
 

@@ -158,9 +158,9 @@ class _Vector:
         if place.source.ahead is None or type(value) is not Load or value.source.memory != "global":
             return [], False
         to, source, guard = self._run(place), self._run(value), scalar.conjuncts(value.args[1])
-        if not (to and source and to.words and source.words and to.lane is source.lane) or self._varying(guard):
+        if not (to and source and to.words and source.words and to.lane is source.lane) or guard:
             return [], False
-        mask = (*assign.mask, *guard)
+        mask = assign.mask
         if varying := self._varying(mask):
             spare_room = place.source.private and source.aligned == self.count
             if not spare_room or source.ragged or source.storage.array is None or source.storage.array.written:

@@ -108,7 +108,7 @@ def state_bytes(fusion: Fusion) -> int:
 
 @dataclass(frozen=True)
 class Parts:
-    """The folded loop is (step, unrolled, split, cluster, thread); the kept one is (block, batch, beside)."""
+    """Of the folded loop. The kept one is (block, batch, beside)."""
 
     step: Loop
     unrolled: Loop
@@ -157,17 +157,17 @@ class Folding(Params):
         )
         unrolled = self.vector * self.unroll * fusion.cost
         require(unrolled <= 32768, f"vector × unroll would repeat {fusion.cost} operations too often")
-        if not is_inner(fusion) and self.lanes < self.threads:
-            exchanged = (
-                self.vector
-                * state_bytes(fusion)
-                * self.threads
-                // max(1, WARP // self.lanes * (WARP % self.lanes == 0))
-            )
-            require(
-                3 * exchanged <= device.shared_per_block,
-                f"partial results of {exchanged:,} bytes would crowd shared memory",
-            )
+        exchanged = self.exchanged_bytes(fusion)
+        require(
+            exchanged <= device.shared_per_block, f"partial results would take {exchanged:,} bytes of shared memory"
+        )
+
+    def exchanged_bytes(self, fusion: Fusion) -> int:
+        """A bound on the shared memory through which a block's threads combine column results."""
+        if is_inner(fusion) or self.lanes == self.threads:
+            return 0
+        in_warp = WARP // self.lanes if WARP % self.lanes == 0 else 1
+        return 3 * self.vector * state_bytes(fusion) * self.threads // in_warp
 
     def aligned(self, nest: LoopNest, fusion: Fusion) -> LoopNest:
         """Shifts rows that start off a vector's boundary, so that only the vectors at their ends are partial."""
@@ -179,11 +179,15 @@ class Folding(Params):
         """Streams that are contiguous along the other side go through shared memory, if there is room."""
         accesses = turned_streams(fusion)
         size = self.threads * self.vector * self.unroll * batch * sum(access.itemsize for access in accesses)
-        return turn(nest, accesses, step, self.threads) if 0 < 3 * size <= nest.device.shared_per_block else nest
+        return turn(nest, accesses, step, self.threads) if 0 < 4 * size <= nest.device.shared_per_block else nest
 
     def deal_folded(
-        self, nest: LoopNest, loop: Loop, along: int, inner: bool, split: int, cluster: int
+        self, nest: LoopNest, loop: Loop, along: int, inner: bool, split: int, cluster: int, blocked: bool = False
     ) -> tuple[LoopNest, Parts]:
+        """With `blocked`, what a block has in flight lies together, and is not interleaved with other blocks'."""
+        if blocked:
+            nest, (s, g, c, u, *rest) = deal(nest, loop, split, cluster, self.unroll, along, *[self.vector] * inner)
+            return nest, Parts(s, u, g, c, *rest)
         nest, parts = deal(nest, loop, self.unroll, split, cluster, along, *[self.vector] * inner)
         return nest, Parts(*parts)
 

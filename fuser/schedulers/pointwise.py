@@ -104,7 +104,8 @@ class Pointwise(Params):
         if not large or len(fusion.accesses) > MOST_CACHED or fusion.cost > 256:
             unroll, mapping = 1, FLAT if mapping == PERIODIC else mapping
         if _stencils(fusion) and column >= 8 * vector:
-            yield from (cls(width, rows, 256, WINDOWS) for rows in (4, 2, 8) for width in (vector, vector // 2))
+            widths = (max(2, math.gcd(column, vector)), vector)  # stores want the output's alignment
+            yield from (cls(width, rows, 256, WINDOWS) for rows in (4, 2, 1) for width in widths)
         for width, factor, threads in (
             (1, 1, 128),
             (1, 0.5, 256),

@@ -60,6 +60,14 @@ template <class Narrow> DEVICE float next_narrow(Narrow from, float to) {
   return a != a || to != to ? a + to : a == to ? to : widen(from);
 }
 
+// The library may be an ulp too high, which at the largest number is an infinity.
+template <class T> DEVICE T hypotenuse(T a, T b) {
+  a = a < 0 ? -a : a, b = b < 0 ? -b : b;
+  if (b < a * T(0x1p-28) || a < b * T(0x1p-28)) return a > b ? a : b;
+  if constexpr (sizeof(T) == 4) return hypotf(a, b);
+  else return hypot(a, b);
+}
+
 // A word of Philox4x32-10. Once inlined, calls that differ only in `word` share their rounds.
 template <class Word> DEVICE u32 philox(u64 key, u64 draw, u64 block, Word word) {
   u32 a = block, b = block >> 32, c = draw, d = draw >> 32;

@@ -53,23 +53,18 @@ def _with_blocks(params: Normalization, fusion: Fusion, device: Device, resident
 
 def _across_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:
     rows, size = typical(fusion, fusion.kept), main_access(fusion).itemsize
-    narrow = min(whole_vector(fusion), 4)
-    for vector, elements, ahead in (
-        (narrow, 24, 1),
-        (narrow, 16, 1),
-        (narrow, 36, 1),
-        (narrow, 32, 2),
-        (whole_vector(fusion), 24, 1),
-        (narrow, 24, 0),
-        (narrow, 64, 0),
-    ):
+    narrow, sums = min(whole_vector(fusion), 4), sum(len(statement.targets) for statement in fusion.across)
+    most = 32 if sums == 1 else 24
+    for vector, elements, ahead in itertools.product((narrow, whole_vector(fusion)), (most, 16, 48), (1, 2, 0)):
         lanes = min(512, ceil_power(ceildiv(row_length(fusion, vector), elements)))
-        for threads, early in itertools.product((192, 128) if lanes <= WARP else (max(lanes, 128),), (1, 0)):
-            params = cls(vector, 1, threads, lanes, early=early, ahead=ahead * (vector * size >= 4)).covering(fusion)
-            # The estimate leaves out the values in work, which are many here.
-            resident = min(most_resident(params, fusion, device, spare=32), 768 // threads)
-            if resident or not early:
-                yield _with_blocks(params, fusion, device, max(resident, 1), rows)
+        lanes = 384 if lanes == 512 and row_length(fusion, vector) % (384 * vector) == 0 and elements == 48 else lanes
+        shape = cls(vector, 1, 192 if lanes <= WARP else max(lanes, 128), lanes, ahead=ahead * (vector * size >= 4))
+        ways = [replace(shape, early=early).covering(fusion) for early in (1, 0)]
+        # More resident blocks have more rows in flight. The estimate leaves out the values in work.
+        fitting = [
+            min(most_resident(way, fusion, device, spare=4 + 28 * (lanes <= WARP)), 768 // way.threads) for way in ways
+        ]
+        yield _with_blocks(ways[fitting[0] < max(1, fitting[1])], fusion, device, max(1, *fitting), rows)
     yield _with_blocks(cls(1, 1, 1024, 1024).covering(fusion), fusion, device, 1, rows)
 
 
@@ -114,12 +109,13 @@ def _on_chip_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -
         spread = max(1, rows * count // (device.processors * 512 * (1 if inner else vector)))
         for each, largest in ((min(most, max(2, spread)), 512), (most // 2, 512), (most, 512), (most, 256), (2, 1024)):
             yield from in_registers(each, largest)
-    near = [*in_registers(most * 3 // 4 if count * strip < 128 * most else most, 256), *in_registers(most, 1024)]
-    waiting = [*in_shared(64 * 1024, 256), *in_shared(48 * 1024, 128), *in_shared(104 * 1024, 512)]
-    if size >= 4 and (not inner or len(fusion.reduced) > 1) and count * strip * size > 32 * 1024:
-        yield from waiting
+    near = [*in_registers(most * 3 // 4 if count * strip < 128 * most else most, 256), *in_registers(most, 512)]
+    waiting = [*in_shared(64 * 1024, 256), *in_shared(64 * 1024, 128), *in_shared(104 * 1024, 256)] * (size >= 4)
+    yield from waiting if not inner and count * strip * size > 32 * 1024 else ()
     yield from (params for params in near if params.cluster == 1)
-    yield from waiting if size >= 4 and count * strip * size > 16 * 1024 else ()
+    yield from (params for params in in_registers(2 * most, 256) if params.cluster <= 2 + 2 * params.unpaired and inner)
+    yield from (params for params in in_registers(most, 1024) if params.cluster == 1)
+    yield from waiting if count * strip * size > 16 * 1024 else ()
     for each, largest in (
         (most, 512),
         (most // 2, 256),
@@ -139,13 +135,13 @@ def _grid_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> I
         is_inner(fusion),
     )
     vector = whole_vector(fusion) if inner else min(whole_vector(fusion), floor_power(48 // state_bytes(fusion)))
-    for threads, strip, resident in ((512, 128, 1), (512, 128, 2), (1024, 256, 1)):
+    for threads, strip, resident in ((256, 128, 1), (256, 64, 1), (512, 64, 1), (512, 128, 2), (1024, 256, 1)):
         lanes = (
             threads if inner else min(ceildiv(rows, vector), max(1, strip // (vector * main_access(fusion).itemsize)))
         )
         params = cls(
             vector,
-            max(1, min(8, 128 // (vector * bytes_read(fusion)), 2048 // (vector * fusion.cost))),
+            max(1, min(4096 // threads, 128 // (vector * bytes_read(fusion)), 4096 // (vector * fusion.cost))),
             threads,
             lanes,
             REREAD,
@@ -154,7 +150,7 @@ def _grid_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> I
             ceildiv(rows, params.kept_each(fusion)),
             ceildiv(typical(fusion, fusion.reduced), params.span(fusion)),
         )
-        for rounds in (1, 2, 3, 4) if resident == 1 and blocks <= device.processors else ():
+        for rounds in range(1, 5) if resident == 1 and blocks <= device.processors else ():
             split = min(steps, device.processors // ceildiv(blocks, rounds))
             if split > 1 and rounds <= blocks and fusion.loops[0] in fusion.reduced:
                 yield replace(params, hold=SHARED, split=split, rounds=rounds)

@@ -55,6 +55,10 @@ class Reduction(Folding):
         """Iterations of the second innermost loop that make a whole number of vectors."""
         return max(1, self.wrapped * self.vector // math.gcd(fusion.loops[-1].extent.hi, self.vector))
 
+    def exchanged_bytes(self, fusion: Fusion) -> int:
+        gathered = self.kept_each(fusion, self.batch) * state_bytes(fusion) * (self.cluster + 1) * (self.cluster > 1)
+        return super().exchanged_bytes(fusion) + gathered
+
     def check(self, fusion: Fusion, device: Device) -> None:
         super().check(fusion, device)
         require(
@@ -133,8 +137,9 @@ class Reduction(Folding):
         nest, (along, beside) = nest.merge(*fusion.reduced), self.sides(fusion)
         if kept and not wrap:
             nest, kept = nest.merge(*kept), kept[:1]
+        nest = self.aligned(nest, fusion)
         nest, parts = self.deal_folded(
-            self.aligned(nest, fusion), fusion.reduced[0], along, is_inner(fusion), self.split, self.cluster
+            nest, fusion.reduced[0], along, is_inner(fusion), self.split, self.cluster, blocked=True
         )
         columns = [*kept[:-1], *wrap, *kept[-1:]]
         if self.split > 1 or wrap:

@@ -52,8 +52,7 @@ def _shared_out(params: Reduction, fusion: Fusion, device: Device, waves: int) -
     wanted = min(steps, waves * full // blocks)
     if wanted < 2 or blocks >= 2 * full:
         return params
-    small = kept * length * bytes_read(fusion) <= _ONE_WAVE * device.processors
-    if not params.wrapped and device.max_cluster > 1 and (wanted <= 4 or (small and steps <= 32)):
+    if not params.wrapped and device.max_cluster > 1 and wanted <= 4:
         return replace(params, cluster=min(device.max_cluster, floor_power(wanted)))
     return replace(params, split=wanted)
 
@@ -69,6 +68,8 @@ def _row_guesses(cls: type[Reduction], fusion: Fusion, device: Device) -> Iterat
             )
     vector = min(whole_vector(fusion), ceil_power(length))
     count, most = ceildiv(length, vector), min(8, _most_unroll(fusion, vector))
+    if any(statement.reducer.term for statement in fusion.reductions):  # the exponentials want more warps
+        most = min(most, 32 // vector)
     few = rows * length * bytes_read(fusion) <= _ONE_WAVE * device.processors
     for each, widest, waves in (
         (most, 512, 8),
@@ -77,7 +78,7 @@ def _row_guesses(cls: type[Reduction], fusion: Fusion, device: Device) -> Iterat
         (most, 1024, 1),
         (most, 128, 8),
     ):
-        each = max(1, each // 2 if few else each)
+        each, widest = (max(1, each // 2), widest // 2) if few else (max(1, each), widest)
         lanes = min(widest, ceil_power(ceildiv(count, each))) if fusion.kept else widest
         lanes = min(lanes, 8) if turned_streams(fusion) and fusion.kept else max(lanes, min(8, ceil_power(count) // 2))
         unroll = (
@@ -96,8 +97,8 @@ def _column_guesses(cls: type[Reduction], fusion: Fusion, device: Device) -> Ite
     wrapped = _is_odd(fusion) and wraps(fusion) and length >= 64 and not small
     vector = widest if wrapped else min(widest, whole_vector(fusion))
     if small and length > 64:  # narrow strips, so that no partial result reaches memory
-        for strip, threads in ((32, 1024), (64, 1024), (32, 512), (64, 512)):
-            narrow = min(vector, max(1, strip // 4 // bytes_read(fusion)))
+        for strip, threads in ((64, 1024), (32, 1024), (64, 512), (32, 512)):
+            narrow = math.gcd(run_length(fusion), vector, floor_power(strip // 8 // bytes_read(fusion)))
             lanes = min(ceildiv(columns, narrow), max(1, strip // (narrow * bytes_read(fusion))))
             threads = min(threads, ceil_power(max(WARP, lanes * length // 4)))
             params = cls(
@@ -109,12 +110,13 @@ def _column_guesses(cls: type[Reduction], fusion: Fusion, device: Device) -> Ite
         (16, 256, 8, 1),
         (64, 512, 8, 1),
         (32, 1024, 2, 4),
+        (8, 1024, 4, 1),
         (128, 512, 2, 2),
         (16, 256, 16, 1),
     ):
         params = cls(vector, min(each, _most_unroll(fusion, vector), ceil_power(length)), threads, wrapped=int(wrapped))
         if wrapped and any(access.written for access in fusion.streams):
-            params = replace(params, wrapped=2)
+            params = replace(params, wrapped=4, unroll=min(2, params.unroll))
         count = ceildiv(columns * params.wrap(fusion), vector)
         lanes = 256 if length <= 64 else wide
         yield _shared_out(
