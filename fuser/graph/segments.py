@@ -158,6 +158,8 @@ class Group:
     def _saves(self, new: Member, in_order: bool, partners: Collection[Tensor]) -> bool:
         if any(read.source in self.made for read in new.stage.reads):
             return True
+        if len(new.axes) < len(self.axes):  # Little is saved, and it would run before the folds that give it its loops.
+            return False
         shared = [read for read in new.reads if read in self.reads and read.free >= new.axes]
         if new.over:
             return bool(shared) or (in_order and self.folds == [new.over] and not self.made.keys().isdisjoint(partners))

@@ -367,6 +367,7 @@ def matrix_product(d, x):
     columns = d.choice((), (), (1,), (3,), (8,), (70,))
     y = d.argument([(shape[-1], *columns) for shape in d.shapes(x)], d.dtype(x).name, "normal", 1)
     text = d.choice("{0} @ {1}", "np.dot({0}, {1})", "np.einsum('...j,jk->k...', {0}, {1})" if columns else "{0} @ {1}")
+    require("dot" not in text or all(np.isfinite(value).all() for value in d.each(x)))  # BLAS may skip inf × 0
     d.let(text, x, y, scale=text)
 
 

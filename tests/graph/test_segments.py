@@ -109,6 +109,14 @@ def test_normalizations_that_meet_later_share_a_kernel():
     np.testing.assert_allclose(fuser.jit(divergence)(a, b), divergence(a, b), rtol=1e-5)
 
 
+def test_work_on_a_broadcast_operand_alone_stays_out_of_a_reduction():
+    def f(x, bias):
+        return (x + bias).sum(0), bias + 1
+
+    x, bias = whole(7, 127), whole(127)
+    np.testing.assert_equal(fuser.jit(f).with_params(kernel=0, wrapped=4, vector=4)(x, bias), f(x, bias))
+
+
 def test_rows_stay_rows_when_the_output_lies_otherwise_than_the_input():
     def f(x):
         y = x - x.max(0)
