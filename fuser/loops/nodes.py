@@ -179,6 +179,11 @@ class Reduce(Statement):
     reducer: Reducer
     merging: bool = False
     """The values are partial results, not elements."""
+    skips: tuple[Expr, ...] = ()
+    """Bounds of the mask that only leave out terms, although they name no reduced loop. The result still exists."""
+
+    def mask_over(self, loops: Iterable[Loop]) -> tuple[Expr, ...]:
+        return tuple(bound for bound in super().mask_over(loops) if bound not in self.skips)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

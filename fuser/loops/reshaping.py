@@ -14,7 +14,7 @@ from fuser.ir.dtypes import INDEX
 from fuser.ir.expr import Expr, loads
 from fuser.ir.rewrite import substituter
 from fuser.loops.marking import check_marks, marked
-from fuser.loops.nodes import Loop, Scan, Statement
+from fuser.loops.nodes import Loop, Reduce, Scan, Statement
 
 if TYPE_CHECKING:
     from fuser.loops.nest import LoopNest
@@ -33,6 +33,9 @@ def exchange_loops(
     def exchanged(old: Sequence[Loop]) -> tuple[Loop, ...]:
         return tuple(new for loop in old for new in loops.get(loop, (loop,)))
 
+    def keeps(statement: Statement) -> bool:
+        return loops.keys().isdisjoint(statement.reduced)
+
     def changed(statement: Statement) -> Statement:
         if loops.keys().isdisjoint(statement.loops) or (only is not None and statement not in only):
             return statement
@@ -40,6 +43,10 @@ def exchange_loops(
         ids = [loop.id for loop in statement.loops]
         inner = exchanged(statement.loops[ids.index(statement.apart) :]) if statement.apart in ids else ()
         after = replace(after, loops=exchanged(statement.loops), apart=inner[0].id if inner else None)
+        if isinstance(statement, Reduce) and isinstance(after, Reduce) and after.mask:
+            limits = (*map(rewrite, statement.mask_over(statement.kept)), *(bounds if keeps(statement) else ()))
+            skips = tuple(b for b in after.mask if b not in limits and b.free.isdisjoint(after.reduced))
+            return replace(after, skips=skips) if skips or after.skips else after
         return replace(after, along=exchanged(after.along)) if isinstance(after, Scan) else after
 
     return replace(nest, statements=tuple(map(changed, nest.statements)))

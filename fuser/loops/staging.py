@@ -175,7 +175,8 @@ def _factored(
 
     def fold(reducer: str, value: Expr) -> Expr:
         buffer = temporary(f"{name}{len(made) or ''}", value.dtype, loops, memory)
-        made.append(Reduce(buffer.name, old.loops, (buffer,), at, (value,), old.mask, reducer=REDUCERS[reducer]))
+        fields = buffer.name, old.loops, (buffer,), at, (value,), old.mask
+        made.append(Reduce(*fields, reducer=REDUCERS[reducer], skips=old.skips))
         return load(buffer, at)
 
     if chunked and (passes := old.reducer.combine if old.merging else old.reducer.chunk):
@@ -243,9 +244,10 @@ def scan_in_pieces(nest: LoopNest, stage: str, pieces: Loop) -> LoopNest:
     others = (load(total, (earlier if loop is piece else loop for loop in at)),)
     mask = (*old.mask_over(outer), earlier < piece)
     result = reducer.merge((load(before, at),), (load(own, digits(old.loops)),))
-    first = Reduce(total.name, old.loops, (total,), at, old.values, old.mask, reducer=reducer)
+    empty = tuple(bound for bound in old.mask if piece in bound.free)  # Such a piece has a total too.
+    first = Reduce(total.name, old.loops, (total,), at, old.values, old.mask, reducer=reducer, skips=empty)
     new = (
-        Reduce(before.name, (*outer, earlier), (before,), at, others, mask, reducer=reducer),
+        Reduce(before.name, (*outer, earlier), (before,), at, others, mask, reducer=reducer, skips=mask[-1:]),
         replace(old, stage=own.name, targets=(own,), indices=digits(old.loops), along=old.along[1:]),
         Store(stage, old.loops, old.targets, old.indices, result, old.mask),
     )

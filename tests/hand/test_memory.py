@@ -181,3 +181,19 @@ def test_the_terms_of_an_unpaired_sum_have_all_its_loops():
     (i, j), (out_i, out_j) = case.nest.loops_of("total"), case.nest.loops_of("out")
     nest = case.check(case.nest.share(i, out_i).share(j, out_j).unpair("total").merge(i, j))
     assert extents(nest, "total_term") == [24]
+
+
+@pytest.mark.parametrize(("shift", "length"), [(0, 32), (8, 4)])
+def test_a_scan_may_have_one_piece_or_empty_ones(shift, length):
+    case = Case(lambda x: np.maximum.accumulate(x), -1 - np.abs(numbers(12, 5)))
+    row, _ = case.nest.loops_of("max")
+    nest = case.nest.shift(row, shift).split_with_mask(row, length).scan_in_pieces("max", row)
+    case.check(nest.cache_write("max_before", None, "shared"))
+
+
+def test_a_reduction_whose_terms_are_all_masked_still_has_a_result():
+    case = Case(lambda x: x.max(axis=1), -1 - np.abs(numbers(4, 5)))
+    row, column = case.nest.loops_of("max")
+    case.check(case.nest.cut(column, row % 2).cache_write("max", None, "shared"))
+    nest = case.nest.split_with_mask(column, 8)
+    case.check(nest.cut(*nest.inside(column, 1), 6).cache_write("max_tail", None, "shared"))
