@@ -75,6 +75,7 @@ class LoopNest:
     reverse = _operation(reshaping.reverse)
     share = _operation(reshaping.share)
     detach = _operation(reshaping.detach)
+    hoist = _operation(reshaping.hoist)
     bind = _operation(marking.bind)
     unroll = _operation(marking.unroll)
     vectorize = _operation(marking.vectorize)

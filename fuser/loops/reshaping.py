@@ -13,8 +13,9 @@ from fuser.ir import index
 from fuser.ir.dtypes import INDEX
 from fuser.ir.expr import Expr, loads
 from fuser.ir.rewrite import substituter
+from fuser.loops.dependence import reads_from
 from fuser.loops.marking import check_marks, marked
-from fuser.loops.nodes import Loop, Reduce, Scan, Statement
+from fuser.loops.nodes import Loop, Reduce, Scan, Statement, Store
 
 if TYPE_CHECKING:
     from fuser.loops.nest import LoopNest
@@ -214,3 +215,25 @@ def fresh_loops(nest: LoopNest, statements: Collection[Statement], loops: Sequen
 def detach(nest: LoopNest, stages: str | Sequence[str], *loops: Loop) -> LoopNest:
     """The stages stop sharing the loops with others, and can be scheduled on their own there."""
     return fresh_loops(nest, nest.named(stages), [nest.current(loop) for loop in loops])
+
+
+def hoist(nest: LoopNest, stage: str, loop: Loop) -> LoopNest:
+    """for o: s; (for i: c[i] = x[o, i]; t)  →  for o: (for i: c[i] = x[o, i]); s; for i: t
+
+    A copy of an argument leaves `loop`, and runs as early as it can inside the loops around that one.
+    """
+    old, loop = nest.statement(stage), nest.current(loop)
+    arrays = [read.source.array for read in old.reads]
+    if not isinstance(old, Store) or old.targets[0].array or any(array and array.written for array in arrays):
+        raise ScheduleError(f"{stage} does not fill a temporary from arguments that stay as they are")
+    users = [s for s in nest.statements_in(loop) if reads_from(s, old)]
+    if not users:
+        raise ScheduleError(f"nothing inside {loop.name} reads {stage}")
+    outer = set(old.loops).intersection(users[0].loops[: users[0].loops.index(loop)])
+    nest = detach(nest, stage, loop) if loop in old.loops else nest
+    copy, statements = nest.statement(stage), list(nest.statements)
+    position = statements.index(copy)
+    while position and outer <= set(statements[position - 1].loops) and not reads_from(copy, statements[position - 1]):
+        position -= 1
+    statements.remove(copy)
+    return replace(nest, statements=(*statements[:position], copy, *statements[position:]))

@@ -199,9 +199,8 @@ class Folding(Params):
         beside: int,
         batch: int = 1,
         outer: Sequence[Loop] = (),
-        steps: Sequence[Loop] = (),
     ) -> LoopNest:
-        """Orders and binds all loops. `outer` are more block loops; `steps` stand for `parts.step` in later passes."""
+        """Orders and binds all loops. `outer` are more block loops."""
         blocks, rows, threads, lane = [*outer, parts.split], [], [parts.thread], parts.lane
         if loop is not None and lane is not None:
             nest, (block, row, other) = deal(nest, loop, batch, beside)
@@ -210,7 +209,7 @@ class Folding(Params):
             nest, (block, other, lane) = deal(nest, loop, beside, self.vector)
             blocks, threads = [*outer, parts.split, block], [parts.thread, other]
         assert lane is not None
-        nest = nest.reorder(*blocks, parts.cluster, parts.step, *steps, *rows, parts.unrolled, *threads, lane)
+        nest = nest.reorder(*blocks, parts.cluster, parts.step, *rows, parts.unrolled, *threads, lane)
         nest = nest.bind(blocks, "block").bind([parts.cluster], "cluster").bind(threads, "thread")
         return nest.unroll(*rows, parts.unrolled).vectorize(lane)
 

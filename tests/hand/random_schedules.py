@@ -168,6 +168,11 @@ class Moves:
         self.attempt("unroll", rows)
         return "x", rows, lane
 
+    def hoist(self):
+        loop, before = self.loop(), self.nest.stages
+        self.attempt("cache", "x", loop)
+        return self.pick([stage for stage in self.nest.stages if stage not in before], before), loop
+
     def unpair(self):
         self.stage = "total"
         self.fuse()
@@ -181,7 +186,7 @@ WEIGHTS = {
     "compute_at": 6, "compute_inline": 2, "split_with_mask": 4, "split_with_tail": 3, "cut": 1, "shift": 1,
     "merge": 2, "reorder": 2, "reorder_axis": 2, "normalize": 1, "reverse": 1, "share": 2, "detach": 1, "bind": 10,
     "unroll": 2, "vectorize": 2, "cache": 4, "cache_write": 2, "rfactor": 3, "launch": 1, "cache_window": 1,
-    "scan_in_pieces": 0, "unpair": 0,
+    "hoist": 1, "scan_in_pieces": 0, "unpair": 0,
 }  # fmt: skip
 
 

@@ -110,6 +110,7 @@ STRATEGIES = [
         ("columns", column_softmax, (small(700, 36),), lambda p: p.cluster == 2),
         ("cooperative", batch_norm, (small(2001, 16),), lambda p: p.split > 1 and p.rounds == 1),
         ("rounds", batch_norm, (small(2001, 32),), lambda p: p.rounds == 2 and p.hold == 1),
+        ("parked", batch_norm, (small(4001, 32),), lambda p: p.parked and p.split > 1),
         ("rows and columns", rms_backward, (small(67, 200), small(67, 200, seed=1), small(200)), lambda p: p.ahead),
     ),
     *_all(

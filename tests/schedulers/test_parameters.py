@@ -29,6 +29,7 @@ def row_sum(x):
         (row_sum, {"wrapped": 1}, "contiguous together"),
         (np.sum, {"lanes": 32}, "lanes must equal threads"),
         (softmax, {"threads": 64, "lanes": 64, "unroll": 2, "cluster": 1, "hold": 0}, "need unroll=16"),
+        (softmax, {"parked": 1}, "some of the steps of hold=2"),
         (softmax, {"ahead": 1}, "also reduce down the columns"),
         (softmax, {"hold": 2, "unpaired": 0, "split": 100, "cluster": 1}, "cannot all run at once"),
         (lambda x: x.T.copy(), {"tile_in": 512, "tile_out": 512}, "shared memory"),

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fuser.device import Device
+from fuser.loops.dependence import downstream
 from fuser.loops.fusion import Fusion, volume
 from fuser.loops.nest import LoopNest
-from fuser.loops.nodes import Loop
+from fuser.loops.nodes import Loop, Reduce, Statement
 from fuser.schedulers.common import arrays_read, ceildiv, deal, load_first
-from fuser.schedulers.folding import CLUSTERS, Folding, Parts, deal_fold, in_chunks, is_inner, streamed
+from fuser.schedulers.folding import CLUSTERS, Folding, Parts, deal_fold, in_chunks, is_inner, streamed, turned_streams
 from fuser.schedulers.normalization import choices, needs
 from fuser.schedulers.normalization.needs import REGISTERS, REREAD, SHARED, STAGED, pairs, row_length, wide_operands
 from fuser.schedulers.params import ENDLESS, FLAG, one_of, require
@@ -18,6 +19,22 @@ from fuser.schedulers.staged import check_staged, staged_rows
 
 _MOST_REGISTERS = 255
 _MOST_AHEAD = 32
+
+
+def _back_and_forth(nest: LoopNest, step: Loop) -> tuple[LoopNest, list[Loop]]:
+    """Each pass gets its own loop over the steps, and runs against the one before, so it starts on what L2 has."""
+    steps, old = [step], nest.current(step)
+    runs: list[list[Statement]] = [[]]
+    for statement in nest.statements_in(old):
+        folds = [other for other in runs[-1] if isinstance(other, Reduce) and old in other.reduced]
+        if statement in downstream(nest.statements, folds):
+            runs.append([])
+        runs[-1].append(statement)
+    for run in runs[1:]:
+        nest = nest.detach([statement.stage for statement in run], step)
+        steps.append(nest.loops_of(run[0].stage)[run[0].loops.index(old)])
+        nest = nest.reverse(steps[-1]) if len(steps) % 2 == 0 else nest
+    return nest, steps
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,8 @@ class Normalization(Folding):
     """Broadcast operands are read with the data, and wait in registers."""
     rounds: int = one_of(range(1, 2**10))
     """Turns in which a cooperative launch takes the rows, so that those of one turn fit on the chip."""
+    parked: int = one_of(range(64))
+    """With hold=2: the last steps of a row, whose data waits in shared memory and is not read again."""
     ahead: int = one_of(range(4))
     """With column results: rows that are fetched into shared memory before their turn."""
     unpaired: int = one_of(FLAG)
@@ -80,6 +99,11 @@ class Normalization(Folding):
         )
         require(fusion.across or not self.ahead, "ahead is for kernels that also reduce down the columns")
         require(not fusion.across or self.hold == REGISTERS, "column results need hold=0")
+        plain = not turned_streams(fusion) and not any(array.written for array in arrays_read(fusion))
+        require(
+            not self.parked or (self.hold == REREAD and self.parked < self.steps(fusion) and plain),
+            "parked takes some of the steps of hold=2, over arrays that are only read, all in the same order",
+        )
         require(self.rounds == 1 or (self._cooperates(fusion)), "rounds are for cooperative launches")
         require(
             not self.unpaired or (pairs(fusion) and self.hold in (REGISTERS, STAGED) and not self._cooperates(fusion)),
@@ -121,6 +145,8 @@ class Normalization(Folding):
         return None
 
     def reach(self, fusion: Fusion, loop: Loop) -> int:
+        if self.parked:
+            return 0
         if loop is not fusion.loops[0] or fusion.across or (loop in fusion.reduced and self.hold == REREAD):
             return super().reach(fusion, loop)
         if loop in fusion.reduced:
@@ -143,6 +169,20 @@ class Normalization(Folding):
             nest, folds = nest.unroll(others), [*folds, thread]
         return nest, folds
 
+    def _parked(self, nest: LoopNest, step: Loop) -> tuple[LoopNest, Loop | None]:
+        """Also returns the loop over the steps whose data waits in shared memory."""
+        if not self.parked:
+            return nest, step if self.hold == SHARED else None
+        old = nest.current(step)
+        for fold in (s for s in nest.statements if isinstance(s, Reduce) and old in s.reduced):
+            # A thread joins its two parts before the threads join theirs.
+            nest = nest.rfactor(
+                fold.stage, [loop for loop in fold.reduced if loop is not old and not nest.unrolled(loop)]
+            )
+        before = {loop.id for statement in nest.statements for loop in statement.loops}
+        nest = nest.cut(step, old.extent.hi - self.parked)
+        return nest, next(loop for s in nest.statements for loop in s.loops if loop.id not in before)
+
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
         inner, (along, beside), cooperative = is_inner(fusion), self.sides(fusion), self._cooperates(fusion)
         streaming = [array.name for array in streamed(fusion) if self.streaming]
@@ -164,24 +204,20 @@ class Normalization(Folding):
             nest, (turn, row) = deal(nest, row, self._blocks(fusion) // self.split * self.kept_each(fusion, self.batch))
             nest = nest.reorder(turn, column, row)
         nest, parts = self.deal_folded(nest, column, along, inner, self.split if cooperative else 1, self.cluster)
-        steps = [parts.step]
-        for statements in fusion.passes[1:] if self.hold == REREAD else ():
-            position = nest.loops_of(statements[0].stage).index(nest.current(parts.step))
-            nest = nest.detach([statement.stage for statement in statements], parts.step)
-            steps.append(nest.loops_of(statements[0].stage)[position])
-            nest = nest.reverse(steps[-1]) if len(steps) % 2 == 0 else nest
         nest, folds = self._meet(nest, fusion, parts) if cooperative else (nest, [])
-        nest = self.deal_kept(nest, row, parts, beside, self.batch, outer, steps)
+        nest = self.deal_kept(nest, row, parts, beside, self.batch, outer)
         for thread in folds:
             nest = nest.bind(thread, "threadIdx.x" if inner else "threadIdx.y")
-        nest, large = in_chunks(nest), streamed(fusion)
+        (nest, waiting), large = self._parked(in_chunks(nest), parts.step), streamed(fusion)
+        nest, steps = _back_and_forth(nest, parts.step) if self.hold == REREAD else (nest, [parts.step])
         for step in steps if self.hold != SHARED and not self.ahead else ():
             nest = self.turned(nest, fusion, step, self.batch)
-        if self.hold == SHARED:
-            for array in large:
-                # All is fetched at once, and the first pass starts on what has come.
-                ahead = min(nest.current(parts.step).hi, _MOST_AHEAD)
-                nest = nest.cache(array.name, parts.step, "shared", ahead=ahead, own_loops=False)
+        for name in (array.name for array in large) if waiting is not None else ():
+            # All is fetched at once. The first pass starts on what has come, or on the steps that are not parked.
+            ahead, before = 0 if self.parked else min(nest.current(waiting).hi, _MOST_AHEAD), nest.stages
+            nest = nest.cache(name, waiting, "shared", ahead=ahead, own_loops=False)
+            for copy in [stage for stage in nest.stages if stage not in before] if self.parked else ():
+                nest = nest.hoist(copy, waiting)
         # One number a row costs no registers to speak of, so it is always read early.
         cheap = {a.buffer.array for a in fusion.accesses} - {a.buffer.array for a in wide_operands(fusion)}
         operands = [a for a in arrays_read(fusion) if a not in large and not a.written and (self.early or a in cheap)]

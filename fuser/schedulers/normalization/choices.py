@@ -14,11 +14,13 @@ from fuser.schedulers.folding import WARP, is_inner, main_access, run_length, st
 from fuser.schedulers.normalization.needs import (
     REGISTERS,
     REREAD,
+    RESERVED_BYTES,
     SHARED,
     STAGED,
     most_resident,
     pairs,
     row_length,
+    shared_bytes,
     wide_operands,
 )
 from fuser.schedulers.params import FLAG
@@ -128,6 +130,15 @@ def _on_chip_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -
     yield from in_shared(device.shared_per_block * 7 // 8, 512) if size >= 4 else ()
 
 
+def _parked(params: Normalization, fusion: Fusion, device: Device) -> Iterator[Normalization]:
+    """With as many steps in shared memory as fit, if they are a good part of all."""
+    room = min(device.shared_per_block, device.shared_per_processor // params.resident - RESERVED_BYTES)
+    step = params.threads * params.vector * params.unroll * bytes_read(fusion)
+    parked = min((room - shared_bytes(params, fusion)) // step, params.steps(fusion) - 1, 63)
+    if parked > 0 and params.steps(fusion) <= 8 * parked:
+        yield replace(params, parked=parked)
+
+
 def _grid_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:
     """For rows that no cluster holds."""
     rows, inner = (
@@ -135,13 +146,13 @@ def _grid_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> I
         is_inner(fusion),
     )
     vector = whole_vector(fusion) if inner else min(whole_vector(fusion), floor_power(48 // state_bytes(fusion)))
-    for threads, strip, resident in ((256, 128, 1), (256, 64, 1), (512, 64, 1), (512, 128, 2), (1024, 256, 1)):
+    for threads, strip, resident in ((512, 128, 1), (256, 128, 1), (256, 64, 1), (512, 128, 2), (1024, 256, 1)):
         lanes = (
             threads if inner else min(ceildiv(rows, vector), max(1, strip // (vector * main_access(fusion).itemsize)))
         )
         params = cls(
             vector,
-            max(1, min(4096 // threads, 128 // (vector * bytes_read(fusion)), 4096 // (vector * fusion.cost))),
+            max(1, min(8192 // threads, 128 // (vector * bytes_read(fusion)), 4096 // (vector * fusion.cost))),
             threads,
             lanes,
             REREAD,
@@ -150,11 +161,13 @@ def _grid_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> I
             ceildiv(rows, params.kept_each(fusion)),
             ceildiv(typical(fusion, fusion.reduced), params.span(fusion)),
         )
-        for rounds in range(1, 5) if resident == 1 and blocks <= device.processors else ():
-            split = min(steps, device.processors // ceildiv(blocks, rounds))
-            if split > 1 and rounds <= blocks and fusion.loops[0] in fusion.reduced:
+        spread = replace(params, split=max(1, min(steps, resident * device.processors // blocks)), resident=resident)
+        together = resident == 1 and blocks <= device.processors and fusion.loops[0] in fusion.reduced
+        for rounds in range(1, min(4, blocks) + 1) if together else ():
+            if (split := min(steps, device.processors // ceildiv(blocks, rounds))) > 1:
                 yield replace(params, hold=SHARED, split=split, rounds=rounds)
-        yield replace(params, split=max(1, min(steps, resident * device.processors // blocks)), resident=resident)
+            yield from _parked(spread, fusion, device) if rounds == 1 else ()
+        yield spread
 
 
 def guesses(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:
@@ -225,6 +238,8 @@ def _variants(shape: Normalization, fusion: Fusion, device: Device) -> Iterator[
             spread = replace(shape, split=split, resident=resident, rounds=rounds)
             yield spread.covering(fusion)
             yield from (replace(spread, unroll=n, hold=hold) for n in (4, 8, 16) for hold in (SHARED, REREAD))
+            for unroll in (8, 12, 16) if rounds == 1 else ():
+                yield from _parked(replace(spread, unroll=unroll, hold=REREAD), fusion, device)
 
 
 def space(cls: type[Normalization], fusion: Fusion, device: Device) -> Iterator[Normalization]:

@@ -56,7 +56,7 @@ def registers(params: Normalization, fusion: Fusion) -> int:
 
 
 def shared_bytes(params: Normalization, fusion: Fusion) -> int:
-    copies = params.steps(fusion) if params.hold == SHARED else (params.ahead + 1) * (params.ahead > 0)
+    copies = params.steps(fusion) if params.hold == SHARED else params.parked + (params.ahead + 1) * (params.ahead > 0)
     data = copies * params.threads * params.vector * params.unroll * params.batch * bytes_read(fusion)
     along, beside = params.sides(fusion)
     if is_inner(fusion):
