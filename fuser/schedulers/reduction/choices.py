@@ -73,6 +73,7 @@ def _row_guesses(cls: type[Reduction], fusion: Fusion, device: Device) -> Iterat
     few = rows * length * bytes_read(fusion) <= _ONE_WAVE * device.processors
     for each, widest, waves in (
         (most, 512, 8),
+        (most // 2, 512, 1),
         (most // 2, 256, 1),
         (most // 4, 1024, 4),
         (most, 1024, 1),
