@@ -110,7 +110,8 @@ class Exchange:
         alone = volume(self.inner) * -(-parts // lanes) <= _MOST_GATHERED
         if not alone:
             lanes = min(WARP, _ceil_power(parts), _ceil_power(count // self.cells + 1) // 2 or 1)
-        pitch = self.cells | 1 if alone else self.cells + (WARP // lanes - self.cells) % WARP
+        side = 1 if alone else WARP // lanes
+        pitch = self.cells + (side - self.cells) % min(2 * side, WARP)  # an odd multiple of the cells in a warp
         table = self._shared(suffix, parts * pitch, turns=alone or suffix == "blocks")
         nodes = publish(lambda part: table(part * pitch + self.cell))
         if alone:

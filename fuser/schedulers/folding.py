@@ -175,10 +175,10 @@ class Folding(Params):
         by = misalignment(nest, array, row, self.vector) if array and shifts(fusion) else None
         return nest if by is None else nest.shift(row, by)
 
-    def turned(self, nest: LoopNest, fusion: Fusion, step: Loop, batch: int = 1) -> LoopNest:
-        """Streams that are contiguous along the other side go through shared memory, if there is room."""
+    def turned(self, nest: LoopNest, fusion: Fusion, step: Loop, tiles: int = 1) -> LoopNest:
+        """Streams that are contiguous along the other side go through shared memory, if there is room for `tiles`."""
         accesses = turned_streams(fusion)
-        size = self.threads * self.vector * self.unroll * batch * sum(access.itemsize for access in accesses)
+        size = self.threads * self.vector * self.unroll * tiles * sum(access.itemsize for access in accesses)
         return turn(nest, accesses, step, self.threads) if 0 < 4 * size <= nest.device.shared_per_block else nest
 
     def deal_folded(

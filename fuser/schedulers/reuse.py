@@ -117,8 +117,11 @@ def _printed(recipe: _Recipe) -> Printed | None:
         example[size] = scalar.const(_size(number, fact), INDEX)
         for position in fact.positions:
             numbers[position] = value
+    fusion = replace(decode(encoded, numbers), sizes=example)
+    if recipe.facts and not recipe.params.accepts(fusion):
+        return None
     try:
-        return printed(replace(decode(encoded, numbers), sizes=example), recipe.params, recipe.device, recipe.link)
+        return printed(fusion, recipe.params, recipe.device, recipe.link)
     except (ScheduleError, LimitError):
         if not recipe.facts:
             raise

@@ -211,7 +211,7 @@ class Normalization(Folding):
         (nest, waiting), large = self._parked(in_chunks(nest), parts.step), streamed(fusion)
         nest, steps = _back_and_forth(nest, parts.step) if self.hold == REREAD else (nest, [parts.step])
         for step in steps if self.hold != SHARED and not self.ahead else ():
-            nest = self.turned(nest, fusion, step, self.batch)
+            nest = self.turned(nest, fusion, step, self.batch * len(steps))
         for name in (array.name for array in large) if waiting is not None else ():
             # All is fetched at once. The first pass starts on what has come, or on the steps that are not parked.
             ahead, before = 0 if self.parked else min(nest.current(waiting).hi, _MOST_AHEAD), nest.stages
