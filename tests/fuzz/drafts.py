@@ -122,7 +122,10 @@ class Draft:
         """A new argument in the memory of an earlier one: the same elements, or shifted, flipped or transposed."""
         which = self.choice(*(n for n, x in enumerate(self._arguments[0]) if isinstance(x, View)))
         shift, turn, views = self.choice(0, 1, 2, 4, 7), self.choice("", "", "flip", "transpose"), []
-        for old in (given[which] for given in self._arguments):
+        for given, specs in zip(self._arguments, self._specs, strict=True):
+            old = given[which]
+            reach = sum(max(0, (size - 1) * stride) for size, stride in zip(old.shape, old.strides, strict=True))
+            require(old.offset + shift + reach < specs[old.memory].size)
             shape, strides, offset = old.shape, old.strides, old.offset + shift
             if turn == "flip" and shape and math.prod(shape):
                 strides, offset = (*strides[:-1], -strides[-1]), offset + strides[-1] * (shape[-1] - 1)

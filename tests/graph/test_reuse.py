@@ -70,6 +70,13 @@ def test_a_small_shape_borrows_a_valid_kernel_once_there_are_enough():
     assert origins == {"rule", "another shape"}
 
 
+def test_a_transpose_whose_short_axis_varies_is_right():
+    jitted = fuser.jit(renamed(lambda x: x * 3, "short_axis"))
+    for count in (1, 2, 17, 3):
+        x = whole(8, 127, 6, 3, count).transpose(1, 3, 0, 2, 4)
+        np.testing.assert_array_equal(jitted(x), x * 3)
+
+
 def test_the_first_shape_gets_a_kernel_of_its_own():
     function = renamed(softmax, "first_shape")
     sizes = [plan_of(function, blank(count, 64)).kernels[0].kernel.sizes for count in (1000, 1001, 1000)]
