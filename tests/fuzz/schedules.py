@@ -3,6 +3,7 @@
 from dataclasses import fields, replace
 from random import Random
 
+from fuser.loops.fusion import volume
 from fuser.schedulers import candidates, default
 
 _COUNTS = ("cluster", "split", "batch", "rounds")
@@ -19,6 +20,13 @@ def strategies(params):
     return [params.scheduler, *(f"{params.scheduler} {label}" for label in labels)]
 
 
+def _affordable(params, fusion):
+    """Millions of idle threads would take the emulator minutes."""
+    if not hasattr(params, "split"):
+        return True
+    return params.kept_blocks(fusion) * params.split * params.cluster * params.threads < 2**17 + volume(fusion.loops)
+
+
 def _mutated(random, params, fusion, device):
     """Any record that `legal` accepts, a few steps from `params`."""
     for _ in range(random.choice((3, 8, 20))):
@@ -31,7 +39,7 @@ def _mutated(random, params, fusion, device):
             changes["lanes"] = threads // (random.choice((1, 2, 4, 32)) if fusion.kept else 1)
         changed = replace(params, **changes)
         options = [changed, *(replace(changed, unroll=n) for n in (1, 2, 3, 4, 6, 8, 16) if hasattr(params, "unroll"))]
-        params = next((option for option in options if option.legal(fusion, device)), params)
+        params = next((x for x in options if x.legal(fusion, device) and _affordable(x, fusion)), params)
     return params
 
 
