@@ -24,15 +24,19 @@ from fuser.ir.dtypes import BY_NAME, INDEX
 from fuser.ir.expr import Const, Expr, Var, node
 from fuser.loops.encoding import INDEX_NAME, Encoded, Number, constant, decode
 from fuser.loops.fusion import Fusion, volume
-from fuser.schedulers import Params, check, printed
+from fuser.schedulers import Params, check, favourites, printed
 
 _BOUNDS = (2**22, 2**26, 2**30, 2**46)
 """On the elements of a fusion. The smaller the bound, the narrower its indices and the fewer its accumulators."""
 _KEPT = 1024
+_MOST_EXACT = 2
 _FAMILIES = 4
 """With one structure and the same other extents. They differ in their strides."""
-_ENOUGH, _SMALL = 4, 2**22
-"""Once a family has so many kernels, a member that moves fewer bytes than that takes any of them that is valid."""
+_SMALL = 2**22
+"""Bytes moved, below which a launch takes longer than they do."""
+_ENOUGH_SMALL, _ENOUGH = 4, 6
+"""Kernels of a family, past which a member takes one of them that is valid: a small member any, and another only one
+that was made for between half and twice its extent."""
 
 
 class Fact(NamedTuple):
@@ -95,6 +99,11 @@ _lock = threading.Lock()
 @lru_cache(maxsize=_KEPT)
 def _families(structure: tuple[Any, ...], names: tuple[str, ...], extents: tuple[int | None, ...]) -> list[_Family]:
     return []
+
+
+@lru_cache(maxsize=_KEPT)
+def _exact_extents(structure: tuple[Any, ...], names: tuple[str, ...], others: tuple[int, ...]) -> set[int]:
+    return set()
 
 
 def _size(number: Number, fact: Fact) -> int:
@@ -172,6 +181,35 @@ def _facts(fusion: Fusion, params: Params, axis: int, divisors: dict[int, int]) 
     return tuple(facts)
 
 
+def _borrowed(fusion: Fusion, wish: _Recipe, axis: int, known: dict[_Recipe, Printed]) -> tuple[Kernel, Params] | None:
+    small, numbers = fusion.read_bytes + fusion.written_bytes < _SMALL, wish.example.numbers
+    if len(known) < (_ENOUGH_SMALL if small else _ENOUGH):
+        return None
+
+    def distance(other: _Recipe) -> float:
+        return abs(math.log2(int(other.example.numbers[axis][2]) / int(numbers[axis][2])))
+
+    for other in sorted(known, key=distance):
+        alike = (type(other.params), other.device, other.link) == (type(wish.params), wish.device, wish.link)
+        sizes = other.sizes(numbers) if alike and (small or distance(other) <= 1) else None
+        if sizes and other.params.legal(fusion, other.device):
+            return known[other].bound(sizes), other.params
+    return None
+
+
+def _shareable(fusion: Fusion, params: Params, device: Device, names: tuple[str, ...]) -> Params:
+    """Parameters that need a constant outermost extent give way to the next best, once several extents have come."""
+    extents = [loop.extent.hi for loop in fusion.loops]
+    if not extents or params.reach(fusion, fusion.loops[0]) >= extents[0]:
+        return params
+    with _lock:
+        seen = _exact_extents(fusion.encoded.structure, names, tuple(extents[1:]))
+        if extents[0] in seen or len(seen) < _MOST_EXACT:
+            seen.add(extents[0])
+            return params
+    return next((p for p in favourites(fusion, device) if p.reach(fusion, fusion.loops[0]) >= extents[0]), params)
+
+
 def _general(fusion: Fusion, exact: _Recipe, insist: bool) -> tuple[Kernel, Params] | None:
     """A kernel that the fusion shares with its relatives, if it has any."""
     numbers = exact.example.numbers
@@ -182,16 +220,8 @@ def _general(fusion: Fusion, exact: _Recipe, insist: bool) -> tuple[Kernel, Para
         facts, known = _facts(fusion, exact.params, axis, family.divisors), dict(family.kernels)
         fixed = tuple(None if n in family.divisors else number for n, number in enumerate(numbers))
     recipe = replace(exact, numbers=fixed, facts=facts)
-    if (
-        not insist
-        and len(known) >= _ENOUGH
-        and recipe not in known
-        and fusion.read_bytes + fusion.written_bytes < _SMALL
-    ):
-        for other, text in reversed(known.items()):
-            alike = (type(other.params), other.device, other.link) == (type(recipe.params), recipe.device, recipe.link)
-            if alike and (sizes := other.sizes(numbers)) and other.params.legal(fusion, other.device):
-                return text.bound(sizes), other.params
+    if not insist and recipe not in known and (borrowed := _borrowed(fusion, recipe, axis, known)):
+        return borrowed
     if not (general := known.get(recipe) or _printed(recipe)):
         return None
     if not insist and recipe not in known:
@@ -208,9 +238,10 @@ def shared_kernel(
     `names` are the encoded names of this fusion or of one with its structure. Relatives have the same.
     """
     check(fusion, params, device)
-    encoded = replace(fusion.encoded, names=names)
+    insist, encoded = origin in ("pinned", "table"), replace(fusion.encoded, names=names)
+    params = params if insist else _shareable(fusion, params, device, names)
     recipe = _Recipe(encoded.structure, names, encoded.numbers, (), params, device, link, encoded)
-    if origin != "table" and (general := _general(fusion, recipe, insist=origin == "pinned")):
+    if origin != "table" and (general := _general(fusion, recipe, insist)):
         return general
     special = _printed(recipe)
     assert special
