@@ -5,13 +5,13 @@ from functools import partial
 
 from fuser.emulator import Fault
 from fuser.errors import DeviceError, ScheduleError
-from fuser.plan import Plan
+from fuser.plan import MatmulStep, Plan
 from fuser.runtime import Backend, Executable, compile_kernel, describe
 from fuser.schedulers import Params
 from tuner import outcomes, verify
 from tuner.jobs import Target
 from tuner.timing.clock import Clock
-from tuner.timing.samples import Activity, Subject, Timing, race, screen
+from tuner.timing.samples import MEMORY, Activity, Subject, Timing, race, screen
 from tuner.workers import Compiled
 
 
@@ -74,11 +74,16 @@ class Rig:
 
 
 def own_launches(plan: Plan, number: int, activities: list[Activity]) -> list[Activity]:
-    """Of all that one run of the plan did, the launches of kernel `number`. Kernels may share a name."""
-    names = [[launch.name for launch in step.kernel.launches] for step in plan.kernels]
-    expected = [name for some in names for name in some]
-    launched = [activity for activity in activities if activity.name in expected]
-    if (seen := [activity.name for activity in launched]) != expected:
-        raise DeviceError(f"CUPTI reported the launches {seen} in place of {expected}")
-    first = sum(map(len, names[:number]))
-    return launched[first : first + len(names[number])]
+    """Of all that one run of the plan did, the launches of kernel `number`.
+
+    They are known by their order, and told from a library's kernels by their size. CUPTI's names are unreliable.
+    """
+    sizes = [[(launch.blocks, launch.threads) for launch in step.kernel.launches] for step in plan.kernels]
+    expected = [size for some in sizes for size in some]
+    launched = [activity for activity in activities if activity.name != MEMORY]
+    if len(launched) > len(expected) or any(isinstance(step, MatmulStep) for step in plan.steps):
+        launched = [activity for activity in launched if activity.launch in expected]
+    if len(launched) != len(expected):
+        raise DeviceError(f"CUPTI reported {activities} in place of launches of the sizes {expected}")
+    first = sum(map(len, sizes[:number]))
+    return launched[first : first + len(sizes[number])]

@@ -116,6 +116,8 @@ def test_records_are_read_from_cuptis_buffers(tmp_path):
     #include <cstdint>
     void (*lend)(char**, size_t*, size_t*); void (*read)(void*, uint32_t, char*, size_t, size_t);
     void put(char* at, uint32_t kind, uint32_t order, uint64_t start, uint64_t end, const char* name) {
+      uint32_t blocks = 3, threads = 64;
+      memcpy(at + 52, &blocks, 4), memcpy(at + 64, &threads, 4);
       memcpy(at + (kind == 10 ? 92 : 44), &order, 4);
       memcpy(at, &kind, 4), memcpy(at + 16, &start, 8), memcpy(at + 24, &end, 8), memcpy(at + 104, &name, 8);
     }
@@ -143,8 +145,8 @@ def test_records_are_read_from_cuptis_buffers(tmp_path):
     with recorder.recording():
         assert recorder.take() == [
             Activity("(memory)", 5, 9),
-            Activity("late", 2**60, 2**60 + 7),
-            Activity("incomplete", 0, 0),
+            Activity("late", 2**60, 2**60 + 7, (3, 64)),
+            Activity("incomplete", 0, 0, (3, 64)),
         ]
 
 
@@ -153,11 +155,11 @@ def test_cupti_sees_each_call_of_a_kernel():
     engine, names = backend("cuda"), []
 
     def counted(activities):
-        names.append([activity.name for activity in activities])
+        names.append([(activity.name, activity.launch) for activity in activities])
         return activities
 
     with running_clock(engine) as clock:
         transfer = Transfer(engine, 2**20, 2**20)
         (timing,) = race(clock.sample, [Subject(transfer.call(MOVES[0]), counted)], 4)
-    assert names == [[MOVES[0].entry]] * 4
+    assert names == [[(MOVES[0].entry, (512, 128))]] * 4
     assert timing.samples == 4

@@ -88,12 +88,16 @@ def test_each_kernel_has_its_own_rows_time_and_bytes(timeline):
         assert (row.kernel, row.key, row.read_bytes) == (number, step.fusion.key, step.fusion.read_bytes)
 
 
-def test_a_kernels_launches_are_told_apart_from_namesakes_and_library_calls():
+def test_a_kernels_launches_are_found_among_library_calls_whatever_they_are_named():
     plan = fuser.jit(triple).bind(X).plan
     (step,) = plan.kernels
-    name = step.kernel.launches[0].name
-    activities = [Activity(label, at, at + 1) for at, label in enumerate([name, "gemm", name, "(memory)"])]
-    assert own_launches(replace(plan, steps=(step, step)), 1, activities) == [activities[2]]
+    (launch,) = step.kernel.launches
+    twice, size = replace(plan, steps=(step, step)), (launch.blocks, launch.threads)
+    first, second, gemm = Activity("stale", 1, 2, size), Activity("staler", 5, 6, size), Activity("gemm", 3, 4, (7, 7))
+    assert own_launches(twice, 1, [first, gemm, second, Activity("(memory)", 7, 8)]) == [second]
+    assert own_launches(twice, 0, [first, second]) == [first]
+    with pytest.raises(fuser.DeviceError, match="in place of"):
+        own_launches(twice, 1, [first])
 
 
 def test_every_kind_of_failure_is_recorded_with_its_cause_and_none_wins(timeline, monkeypatch):

@@ -7,7 +7,7 @@ from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_uint64, c_voi
 from functools import cache
 
 from fuser.errors import DeviceError
-from tuner.timing.samples import Activity
+from tuner.timing.samples import MEMORY, Activity
 
 MEMCPY, MEMSET, CONCURRENT_KERNEL = 1, 2, 10
 KINDS = (MEMCPY, MEMSET, CONCURRENT_KERNEL)
@@ -25,7 +25,10 @@ class Record(ctypes.Structure):
         ("end", c_uint64),
         ("transfer", c_uint32 * 3),
         ("transfer_correlation", c_uint32),
-        ("launch", c_uint32 * 11),
+        ("stream", c_uint32),
+        ("blocks", c_uint32 * 3),
+        ("threads", c_uint32 * 3),
+        ("memory", c_uint32 * 4),
         ("kernel_correlation", c_uint32),
         ("grid", c_uint64),
         ("name", c_char_p),
@@ -82,9 +85,10 @@ class Recorder:
             record = cursor.contents
             if record.kind == CONCURRENT_KERNEL:
                 name = (record.name or b"").decode(errors="replace")
-                self._activities.append((record.kernel_correlation, Activity(name, record.start, record.end)))
+                activity = Activity(name, record.start, record.end, (record.blocks[0], record.threads[0]))
+                self._activities.append((record.kernel_correlation, activity))
             elif record.kind in KINDS:
-                self._activities.append((record.transfer_correlation, Activity("(memory)", record.start, record.end)))
+                self._activities.append((record.transfer_correlation, Activity(MEMORY, record.start, record.end)))
         self._lent.pop(address, None)
 
     def _call(self, function: str, *arguments: object) -> None:

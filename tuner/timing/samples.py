@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 Call = Callable[[], object]
 
+MEMORY = "(memory)"
+"""The name of every copy and fill."""
 GLANCE = 3
 """Samples that everything gets."""
 CLOSER_LOOK = 6
@@ -34,8 +36,11 @@ class Activity:
     """One kernel, copy or fill that the device ran."""
 
     name: str
+    """Right only for kernels loaded before any was unloaded: a new kernel can be given an unloaded one's name."""
     start_ns: int
     end_ns: int
+    launch: tuple[int, int] | None = None
+    """A kernel's blocks and threads along x."""
 
 
 @dataclass(frozen=True)
