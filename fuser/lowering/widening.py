@@ -106,8 +106,10 @@ class _Vector:
         return _Run(storage, start, self.loop if step > 0 else self.count - 1 - self.loop, full, rest & -rest or known)
 
     def _held(self, access: Expr) -> _Run | None:
-        """The run, if it is in registers in the order of the loop, and starts at a word."""
-        run = self._run(access) if type(access) is Load and access.source.memory == "register" else None
+        """The run, if it is sure to be in registers, in the order of the loop, and starts at a word."""
+        if type(access) is not Load or access.source.memory != "register" or scalar.conjuncts(access.args[1]):
+            return None
+        run = self._run(access)
         return run if run and run.words and run.lane is self.loop else None
 
     def _load(self, storage: Storage) -> str:

@@ -197,3 +197,11 @@ def test_a_reduction_whose_terms_are_all_masked_still_has_a_result():
     case.check(case.nest.cut(column, row % 2).cache_write("max", None, "shared"))
     nest = case.nest.split_with_mask(column, 8)
     case.check(nest.cut(*nest.inside(column, 1), 6).cache_write("max_tail", None, "shared"))
+
+
+def test_a_vector_of_padding_is_not_read_from_registers():
+    case = Case(lambda x: np.pad(fuser.stage("b", fuser.stage("a", x + 1).copy()), ((0, 2), (0, 0))), numbers(3, 8))
+    (row, _), (_, column) = case.nest.loops_of("out"), case.nest.loops_of("b")
+    case.check(case.nest.vectorize(column).compute_at("b", row).cache("b", row).cache_write("b", row, "shared"))
+    nest = case.nest.vectorize(column).compute_at("b", row)
+    case.check(nest.bind(nest.loops_of("out")[1], "threadIdx.x").bind(row, "threadIdx.y"))
