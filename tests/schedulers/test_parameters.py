@@ -84,3 +84,12 @@ def test_the_kernels_of_a_call_overlap_and_promise_nothing_about_what_they_wait_
     first, second = (step.kernel for step in fuser.jit(f, device="emulator").bind(X).plan.kernels)
     assert not first.launches[0].dependent and "release_next" in first.source
     assert second.launches[0].dependent and "await_previous" in second.source and "__restrict__" not in second.source
+
+
+def test_a_gather_beside_row_and_column_sums_is_not_fetched_ahead():
+    def gathered(a, i):
+        v = np.take_along_axis(a, i, 1)
+        return v - (v * i).sum(1, keepdims=True), v.sum(0)
+
+    a, i = np.arange(867, dtype=np.float32).reshape(289, 3), np.arange(289 * 32, dtype=np.int32).reshape(289, 32) % 3
+    np.testing.assert_equal(fuser.jit(gathered, device="emulator")(a, i), gathered(a, i))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fuser.device import Device
+from fuser.ir.expr import loads
 from fuser.loops.dependence import downstream
 from fuser.loops.fusion import Fusion, volume
 from fuser.loops.nest import LoopNest
@@ -90,6 +91,7 @@ class Normalization(Folding):
 
     def check(self, fusion: Fusion, device: Device) -> None:
         super().check(fusion, device)
+        require(not (self.ahead and any(loads(a.address) for a in fusion.streams)), "a gather cannot be fetched ahead")
         require(
             self.cluster <= device.max_cluster, f"{device.name} has clusters of at most {device.max_cluster} blocks"
         )
@@ -214,7 +216,8 @@ class Normalization(Folding):
             nest = self.turned(nest, fusion, step, self.batch * len(steps))
         for name in (array.name for array in large) if waiting is not None else ():
             # All is fetched at once. The first pass starts on what has come, or on the steps that are not parked.
-            ahead, before = 0 if self.parked else min(nest.current(waiting).hi, _MOST_AHEAD), nest.stages
+            gathers = any(loads(a.address) for a in fusion.accesses if a.buffer.name == name)
+            ahead, before = 0 if self.parked or gathers else min(nest.current(waiting).hi, _MOST_AHEAD), nest.stages
             nest = nest.cache(name, waiting, "shared", ahead=ahead, own_loops=False)
             for copy in [stage for stage in nest.stages if stage not in before] if self.parked else ():
                 nest = nest.hoist(copy, waiting)
