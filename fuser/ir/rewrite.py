@@ -20,7 +20,10 @@ def rewriter(rule: Rewrite) -> Rewrite:
         if root not in done:
             for e in walk(root, skip=done):
                 args = tuple(map(done.__getitem__, e.args))
-                done[e] = rule(e if args == e.args else rebuild(e, args))
+                new = e if args == e.args else rebuild(e, args)
+                # A node that simplifies to something inside it, as where(c, a, a) does, has had its turn.
+                inside = new in args or (type(new) is not type(e) and isinstance(new, (Load, Var)))
+                done[e] = new if inside else rule(new)
         return done[root]
 
     return apply

@@ -136,7 +136,7 @@ class _Vector:
             operands = (raw, index.const(n) if misaligned else at + n, run.storage, start)
             yield Call(name, operands, (words,), (*mask, *run.inside(start)))
         if misaligned:
-            yield Call("realign", (into, at, raw, shift), (self.count, run.full))
+            yield Call("realign", (into, at, raw, shift), (self.count, run.full), mask if loads(shift) else ())
         if run.ragged and (inside := [bound for start in starts.values() for bound in run.inside(start)]):
             yield If((*mask, ~scalar.every(dict.fromkeys(inside))), (For(self.loop, (slowly,), "unroll"),))
 

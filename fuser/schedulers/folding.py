@@ -169,6 +169,11 @@ class Folding(Params):
         in_warp = WARP // self.lanes if WARP % self.lanes == 0 else 1
         return 3 * self.vector * state_bytes(fusion) * self.threads // in_warp
 
+    def uneven_bytes(self, fusion: Fusion, batch: int) -> int:
+        """Rows whose lanes straddle warps cannot be folded by shuffles, and go through so much shared memory."""
+        uneven = is_inner(fusion) and WARP % self.lanes and self.lanes % WARP
+        return 2 * self.threads * batch * state_bytes(fusion) if uneven else 0
+
     def aligned(self, nest: LoopNest, fusion: Fusion) -> LoopNest:
         """Shifts rows that start off a vector's boundary, so that only the vectors at their ends are partial."""
         array, row = main_access(fusion).buffer.array, fusion.reduced[0]

@@ -32,7 +32,7 @@ _KEPT = 1024
 _MOST_EXACT = 2
 _FAMILIES = 4
 """With one structure and the same other extents. They differ in their strides."""
-_SMALL = 2**22
+_SMALL = 2**20
 """Bytes moved, below which a launch takes longer than they do."""
 _ENOUGH_SMALL, _ENOUGH = 4, 6
 """Kernels of a family, past which a member takes one of them that is valid: a small member any, and another only one

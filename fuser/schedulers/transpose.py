@@ -202,6 +202,8 @@ class Transpose(Params):
             "lines=3 needs full-size turned inputs, whose fastest loops are not the output's",
         )
         each = ceildiv(size, self.threads)
+        sector = _SECTOR // _sides(fusion)[1].itemsize
+        require(self.lines != SHIFTED or self.tile_out >= sector, f"lines=2 needs a tile_out of at least {sector}")
         require(each <= _MOST_PER_THREAD, f"each thread would move {each} elements; use more threads or a smaller tile")
 
     def reach(self, fusion: Fusion, loop: Loop) -> int:

@@ -2,7 +2,7 @@
 
 Floats hold whole numbers below 2²⁴ until a step rounds, so up to there they must match exactly. From there on a
 value has a slack for each element: what its operands' slack carries in, plus NumPy's own error (its distance from
-the same step in float64), plus the error that the step is allowed.
+the same step in a wider type), plus the error that the step is allowed.
 """
 
 import warnings
@@ -88,7 +88,8 @@ class Reference:
         require(np.all((carried >= 0) & (carried < 2**10)))
         if not step.rounds:
             return np.broadcast_to(carried, result.shape)
-        wide = self.evaluate(step.code, **{n: x.astype(float) for n, x in operands.items() if hasattr(x, "astype")})
+        finer = np.longdouble if result.dtype == np.float64 and step.scale != "r" else float
+        wide = self.evaluate(step.code, **{n: x.astype(finer) for n, x in operands.items() if hasattr(x, "astype")})
         wide, scale = np.asarray(wide).astype(float), bound(step.scale)
         require(np.array_equal(np.isfinite(wide), np.isfinite(result)))
         if not (inexact or step.ulps):

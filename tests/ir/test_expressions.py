@@ -64,3 +64,9 @@ def test_expressions_read_as_written():
     i, j = Var("i", hi=99), Var("j", hi=99)
     assert show(3 - j + i * 4) == "i * 4 + 3 - j"
     assert show(scalar.op("exp", (X - Y) * X), {X - Y: "gap"}) == "exp(gap * x)"
+
+
+def test_a_rule_is_not_applied_again_to_what_a_node_simplifies_to():
+    a, b, c, once, twice = (Var(name, FLOAT32) for name in ("a", "b", "c", "once", "twice"))
+    rule = {a: once, b: once, once: twice}
+    assert rewriter(lambda e: rule.get(e, e))(scalar.where(c > 0, a, b)) is once

@@ -4,7 +4,7 @@ import pytest
 import fuser
 from fuser.device import A100, H100
 from fuser.planner import make_plan
-from fuser.schedulers import Reduction, build, candidates, favourites
+from fuser.schedulers import Normalization, Reduction, build, candidates, favourites
 from tests.schedulers.strategies import small, softmax
 from workloads import SUITE, UNSEEN
 
@@ -93,3 +93,12 @@ def test_a_gather_beside_row_and_column_sums_is_not_fetched_ahead():
 
     a, i = np.arange(867, dtype=np.float32).reshape(289, 3), np.arange(289 * 32, dtype=np.int32).reshape(289, 32) % 3
     np.testing.assert_equal(fuser.jit(gathered, device="emulator")(a, i), gathered(a, i))
+
+
+def test_idle_threads_read_no_index_to_realign_a_gathered_row():
+    def centred(a, i):
+        return a[i] - a[i].sum(1, keepdims=True)
+
+    a, i = np.arange(48 * 31, dtype=np.float32).reshape(48, 31), np.arange(5)[::-1]
+    pinned = Normalization(vector=4, threads=128, lanes=32)
+    np.testing.assert_equal(fuser.jit(centred, device="emulator").with_params(pinned, kernel=1)(a, i), centred(a, i))

@@ -65,6 +65,7 @@ def shared_bytes(params: Normalization, fusion: Fusion) -> int:
         return (
             data
             + results
+            + params.uneven_bytes(fusion, params.batch) * len(fusion.reductions)
             + 512 * len(fusion.reductions)
             + (along * params.vector * params.unroll + WARP) * (beside + 1) * columns
         )

@@ -57,7 +57,7 @@ class Reduction(Folding):
 
     def exchanged_bytes(self, fusion: Fusion) -> int:
         gathered = self.kept_each(fusion, self.batch) * state_bytes(fusion) * (self.cluster + 1) * (self.cluster > 1)
-        return super().exchanged_bytes(fusion) + gathered
+        return super().exchanged_bytes(fusion) + self.uneven_bytes(fusion, self.batch) + gathered
 
     def check(self, fusion: Fusion, device: Device) -> None:
         super().check(fusion, device)
