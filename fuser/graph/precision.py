@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from enum import IntEnum
 
-
 from fuser.graph.nodes import Tensor
 from fuser.graph.stages import Stage
 from fuser.ir.dtypes import FLOAT32, is_half

@@ -33,7 +33,7 @@ def _factored(body: Sequence[Node], loop: Expr | None = None) -> tuple[list[Expr
 
 
 def _evident(bound: Expr, unrolled: Sequence[Loop]) -> Expr:
-    """Adds the iterations of an unrolled loop for which the bound is proved, where the C++ compiler would not see it."""
+    """Adds the iterations of an unrolled loop for which the bound is proved, which the C++ compiler may not see."""
     if type(bound) is not Op or bound.name != "less" or bound.args[0].dtype is not INDEX:
         return bound
     (left, right), factors = bound.args, index.terms(bound.args[0])[0]

@@ -185,6 +185,16 @@ class Normalization(Folding):
         nest = nest.cut(step, old.extent.hi - self.parked)
         return nest, next(loop for s in nest.statements for loop in s.loops if loop.id not in before)
 
+    def _fetched(self, nest: LoopNest, fusion: Fusion, waiting: Loop) -> LoopNest:
+        """All is fetched at once. The first pass starts on what has come, or on the steps that are not parked."""
+        for array in streamed(fusion):
+            gathered = any(loads(access.address) for access in fusion.accesses if access.buffer.array is array)
+            ahead = 0 if self.parked or gathered else min(nest.current(waiting).hi, _MOST_AHEAD)
+            before, nest = nest.stages, nest.cache(array.name, waiting, "shared", ahead=ahead, own_loops=False)
+            for copy in [stage for stage in nest.stages if stage not in before] if self.parked else ():
+                nest = nest.hoist(copy, waiting)
+        return nest
+
     def schedule(self, fusion: Fusion, device: Device) -> LoopNest:
         inner, (along, beside), cooperative = is_inner(fusion), self.sides(fusion), self._cooperates(fusion)
         streaming = [array.name for array in streamed(fusion) if self.streaming]
@@ -214,13 +224,7 @@ class Normalization(Folding):
         nest, steps = _back_and_forth(nest, parts.step) if self.hold == REREAD else (nest, [parts.step])
         for step in steps if self.hold != SHARED and not self.ahead else ():
             nest = self.turned(nest, fusion, step, self.batch * len(steps))
-        for name in (array.name for array in large) if waiting is not None else ():
-            # All is fetched at once. The first pass starts on what has come, or on the steps that are not parked.
-            gathers = any(loads(a.address) for a in fusion.accesses if a.buffer.name == name)
-            ahead, before = 0 if self.parked or gathers else min(nest.current(waiting).hi, _MOST_AHEAD), nest.stages
-            nest = nest.cache(name, waiting, "shared", ahead=ahead, own_loops=False)
-            for copy in [stage for stage in nest.stages if stage not in before] if self.parked else ():
-                nest = nest.hoist(copy, waiting)
+        nest = nest if waiting is None else self._fetched(nest, fusion, waiting)
         # One number a row costs no registers to speak of, so it is always read early.
         cheap = {a.buffer.array for a in fusion.accesses} - {a.buffer.array for a in wide_operands(fusion)}
         operands = [a for a in arrays_read(fusion) if a not in large and not a.written and (self.early or a in cheap)]
