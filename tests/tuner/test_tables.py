@@ -120,7 +120,13 @@ def test_a_folder_without_tables_gives_no_rows(tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [('"format": 1', '"format": 2', "has format 2"), (",ok,", ",", "cannot read"), ("time_us", "t", "columns")],
+    [
+        ('"format": 1', '"format": 2', "has format 2"),
+        (",ok,", ",", "cannot read"),
+        ("time_us", "t", "columns time_us"),
+        (",ok,", ",,", "row 1 has no status"),
+        ('"format"', '""format""', "line is damaged"),
+    ],
 )
 def test_a_file_that_cannot_be_understood_is_named(tmp_path, old, new, message):
     path = write(tmp_path, ROW)
@@ -128,6 +134,26 @@ def test_a_file_that_cannot_be_understood_is_named(tmp_path, old, new, message):
     with pytest.raises(TableError, match=message) as error:
         tuner.load(tmp_path)
     assert path.name in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda about, rows: about + rows.rstrip(),
+        lambda about, rows: "\ufeffsep=,\n" + about + "Title\n\n" + rows,
+        lambda about, rows: (about + rows).replace("\n", "\r"),
+        lambda about, rows: about + rows.replace("\n", "\n,,,\n  \n"),
+        lambda about, rows: about + rows.replace(",", ";").replace("time_us", " Time_US"),
+        lambda about, rows: about + "".join("\t".join(row.split(",")[::-1]) + "\n" for row in rows.splitlines()),
+    ],
+    ids=["no last newline", "titles", "line ends", "empty rows", "semicolons and case", "tabs and order"],
+)
+def test_an_edited_file_reads_like_a_clean_one(tmp_path, edit):
+    path = write(tmp_path, ROW, replace(ROW, params="tile=8 registers=64"))
+    clean, (about, rows) = tuner.load(tmp_path), path.read_text().split("\n", 1)
+    path.write_bytes(edit(about + "\n", rows).encode())
+    assert len(clean) == 2
+    pd.testing.assert_frame_equal(tuner.load(tmp_path), clean, check_like=True)
 
 
 def test_a_missing_folder_is_an_error(tmp_path):

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
+from csv import reader
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,10 @@ _ARROW: dict[Any, pa.DataType] = {
 }
 _TYPES = {field.name: _ARROW[field.type] for field in fields(Row)}
 _EMPTY = pa.schema({"device": pa.string(), "scheduler": pa.string(), "scheduler_version": pa.int64(), **_TYPES})
+_HEAD_LENGTH = 4096
+"""Characters, within which a table says that it is one."""
+_EMPTY_LINES = re.compile(r"\n[ \t,;]*(?=\n)")
+_HEADING = re.compile(r"(?im)^.*\bwritten_bytes\b.*\n")
 
 
 def load(folder: str | os.PathLike[str] = "results") -> pd.DataFrame:
@@ -66,28 +72,52 @@ def _read(folder: Path) -> pa.Table:
 
 
 def _read_file(path: Path) -> pa.Table | None:
-    """None for a file of another kind, or one without a whole row. A last line that has no end is left out."""
+    """None for a file of another kind, or one without a whole row. It may have been through an editor."""
     try:
-        with path.open("rb") as file:
-            if file.read(len(MAGIC)) != MAGIC.encode():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            head = file.read(_HEAD_LENGTH)
+            if MAGIC not in head:
                 return None
-            about, names, body = file.readline(), file.readline(), file.read()
-        whole = memoryview(body)[: body.rfind(b"\n") + 1]
-        return _parse(json.loads(about), names.decode().strip().split(","), whole) if whole else None
+            about, ended, rest = (head.partition(MAGIC)[2] + file.read()).partition("\n")
+        return _parse(json.loads(about.rstrip(",;\t ")), _EMPTY_LINES.sub("", f"\n{rest}")) if ended else None
+    except json.JSONDecodeError as error:
+        raise TableError(
+            f"cannot read {path}: its `{MAGIC}` line is damaged, as a spreadsheet may leave it. Copy that line from "
+            "another table of the scheduler, or move the file away"
+        ) from error
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise TableError(f"cannot read {path} ({str(error)[:200]}). Repair it, or move it away") from error
 
 
-def _parse(about: dict[str, Any], names: list[str], body: memoryview) -> pa.Table:
+def _is_whole(line: str, names: list[str], separator: str) -> bool:
+    """Of a last line with no end. A sweep writes the last parameter last, and `params` has it too."""
+    cells = next(reader([line], delimiter=separator), [])
+    return len(cells) == len(names) and (
+        names[-1] in COLUMNS or cells[names.index("params")].endswith(f"{names[-1].removeprefix('param_')}={cells[-1]}")
+    )
+
+
+def _parse(about: dict[str, Any], text: str) -> pa.Table | None:
     if about["format"] != FORMAT:
         raise ValueError(f"it has format {about['format']}, and this version of the tuner reads format {FORMAT}")
-    if tuple(names[: len(COLUMNS)]) != COLUMNS:
-        raise ValueError(f"its columns are not those of format {FORMAT}")
+    heading = _HEADING.search(text)
+    if not heading and text.count("\n") < 2:
+        return None
+    separator = max(",;\t", key=heading[0].count) if heading else ","
+    names = [name.strip().lower() for name in next(reader([heading[0]], delimiter=separator))] if heading else []
+    if not heading or (missing := [name for name in COLUMNS if name not in names]):
+        raise ValueError(f"it lacks the columns {', '.join(missing)}" if heading else "no line names its columns")
+    lines, _, last = text[heading.end() :].rpartition("\n")
+    if not (body := f"{lines}\n{last}" if _is_whole(last, names, separator) else lines):
+        return None
     table = csv.read_csv(
-        pa.py_buffer(body),
+        pa.py_buffer(f"{body}\n".encode()),
         csv.ReadOptions(column_names=names),
-        convert_options=csv.ConvertOptions(column_types={name: _TYPES.get(name, pa.int64()) for name in names}),
+        csv.ParseOptions(delimiter=separator),
+        csv.ConvertOptions(column_types={name: _TYPES.get(name, pa.int64()) for name in names}),
     )
+    if (row := pc.index(table["status"], "").as_py()) >= 0:
+        raise ValueError(f"row {row + 1} has no status, so it is no measurement")
     shared = {
         "device": str(about["device"]["name"]),
         "scheduler": str(about["scheduler"]),
