@@ -22,6 +22,9 @@ def strategies(params):
 
 def _affordable(params, fusion):
     """Millions of idle threads would take the emulator minutes."""
+    if hasattr(params, "steps"):
+        padded = volume(fusion.kept) * max(params.steps, 1) * params.span(fusion)
+        return padded < 2**18 + 8 * volume(fusion.loops)
     if not hasattr(params, "split"):
         return True
     return params.kept_blocks(fusion) * params.split * params.cluster * params.threads < 2**17 + volume(fusion.loops)
