@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from random import Random
 
 from fuser.loops.fusion import volume
-from fuser.schedulers import candidates, default
+from fuser.schedulers import Scan, candidates, default
 
 _COUNTS = ("cluster", "split", "batch", "rounds")
 """Parameters that turn a strategy on when they pass 1."""
@@ -22,7 +22,7 @@ def strategies(params):
 
 def _affordable(params, fusion):
     """Millions of idle threads would take the emulator minutes."""
-    if hasattr(params, "steps"):
+    if isinstance(params, Scan):
         padded = volume(fusion.kept) * max(params.steps, 1) * params.span(fusion)
         return padded < 2**18 + 8 * volume(fusion.loops)
     if not hasattr(params, "split"):
