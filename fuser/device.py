@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+WARP = 32
+SECTOR = 32
+"""The bytes in which global memory is moved."""
+
 
 @dataclass(frozen=True)
 class Device:

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from fuser.device import WARP
 from fuser.ir import index, scalar
 from fuser.ir.expr import Expr, Load, load, loads
 from fuser.ir.rewrite import evaluate, load_replacer
 from fuser.loops.nodes import Loop
 from fuser.lowering.nodes import Assign, For, Node, Routine, Storage, expressions, map_assigns, rewritten, written
-from fuser.lowering.threads import WARP
 
 _BANKS, _WORD, _VECTOR = 32, 4, 16
 _LINE = _BANKS * _WORD

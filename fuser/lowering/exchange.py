@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from fuser.device import WARP
+from fuser.integers import ceil_power
 from fuser.ir import index
 from fuser.ir.dtypes import FLOAT32, INT32
 from fuser.ir.expr import Expr, Load, node
@@ -14,7 +16,7 @@ from fuser.ir.reducers import REDUCERS, Reducer, State
 from fuser.loops.fusion import volume
 from fuser.loops.nodes import Loop
 from fuser.lowering.nodes import Accumulate, Assign, Barrier, Call, Declare, Node, Storage, nested, registers
-from fuser.lowering.threads import WARP, Digit, ThreadMap
+from fuser.lowering.threads import Digit, ThreadMap
 
 _MOST_GATHERED = 8
 """Partial results that each thread reads for itself. Past that, the block shares the work out."""
@@ -23,10 +25,6 @@ _MOST_GATHERED = 8
 def _lanes(digit: Digit) -> int:
     """How many values of the digit lie in one warp, an aligned power of two apart."""
     return math.gcd(digit.size.hi, WARP // digit.stride.hi) if WARP % digit.stride.hi == 0 else 1
-
-
-def _ceil_power(n: int) -> int:
-    return 1 << (n - 1).bit_length()
 
 
 def _number(digits: Sequence[tuple[Expr, int]]) -> tuple[Expr, int]:
@@ -106,10 +104,10 @@ class Exchange:
         """Each part is published to shared memory, and then folded."""
         places, thread, count = self.leaf.places, self.threads.thread, self.threads.threads
         widest = max(map(_in_warp, self.folded), key=lambda found: found.count, default=_Lanes(1, 1))
-        lanes = min(widest.count, _ceil_power(parts))
+        lanes = min(widest.count, ceil_power(parts))
         alone = volume(self.inner) * -(-parts // lanes) <= _MOST_GATHERED
         if not alone:
-            lanes = min(WARP, _ceil_power(parts), _ceil_power(count // self.cells + 1) // 2 or 1)
+            lanes = min(WARP, ceil_power(parts), ceil_power(count // self.cells + 1) // 2 or 1)
         side = 1 if alone else WARP // lanes
         pitch = self.cells + (side - self.cells) % min(2 * side, WARP)  # an odd multiple of the cells in a warp
         table = self._shared(suffix, parts * pitch, turns=alone or suffix == "blocks")

@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+from fuser.device import WARP
 from fuser.errors import ScheduleError
 from fuser.ir import index, scalar
 from fuser.ir.expr import Expr, Var
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Level, Loop, Statement
 
-WARP = 32
 _LEVELS: tuple[Level, ...] = ("block", "cluster", "thread")
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from fuser.integers import ceildiv
 from fuser.ir import index
 from fuser.ir.expr import Expr, loads
 from fuser.ir.rewrite import substituter
@@ -16,18 +17,6 @@ MOST_CACHED = 24
 """Distinct reads that are all issued before their first use. Past that they would not fit in registers."""
 _FLAT_MERIT = 0.75
 """What a busy thread is worth if it has to divide to find each address."""
-
-
-def ceildiv(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def ceil_power(n: int) -> int:
-    return 1 << (max(n, 1) - 1).bit_length()
-
-
-def floor_power(n: int) -> int:
-    return 1 << max(n, 1).bit_length() - 1
 
 
 def coarse(n: int) -> int:

@@ -10,25 +10,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fuser.device import Device
+from fuser.device import SECTOR, WARP, Device
+from fuser.integers import ceil_power, ceildiv, floor_power
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Array, Loop, Reduce
-from fuser.schedulers.common import (
-    arrays_read,
-    ceil_power,
-    ceildiv,
-    deal,
-    floor_power,
-    misalignment,
-    widest_vector,
-)
+from fuser.schedulers.common import arrays_read, deal, misalignment, widest_vector
 from fuser.schedulers.params import THREADS, VECTORS, Params, one_of, require
 from fuser.schedulers.turning import own_order, turn, turned
 
 CLUSTERS = range(1, 17)
-WARP = 32
-_SECTOR = 32
+ONE_WAVE = 64 * 1024
+"""Bytes for each processor, under which latency decides and a second launch costs more than it gains."""
 
 
 def is_inner(fusion: Fusion) -> bool:
@@ -76,7 +69,7 @@ def whole_vector(fusion: Fusion) -> int:
 
 
 def turned_streams(fusion: Fusion) -> list[Access]:
-    return turned(fusion, fusion.streams, _SECTOR)
+    return turned(fusion, fusion.streams, SECTOR)
 
 
 def streamed(fusion: Fusion) -> list[Array]:

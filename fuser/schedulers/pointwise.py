@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fuser.device import Device
+from fuser.integers import ceildiv
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Array
@@ -16,7 +17,6 @@ from fuser.schedulers.common import (
     MOST_CACHED,
     arrays_read,
     bytes_read,
-    ceildiv,
     deal,
     load_first,
     misalignment,

@@ -8,22 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from fuser.device import Device
+from fuser.device import WARP, Device
+from fuser.integers import ceil_power, ceildiv
 from fuser.loops.fusion import Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Loop
-from fuser.schedulers.common import (
-    arrays_read,
-    bytes_read,
-    ceil_power,
-    ceildiv,
-    deal,
-    load_first,
-    powers,
-    typical,
-    widest_vector,
-)
-from fuser.schedulers.folding import WARP, Folding, is_inner, whole_vector
+from fuser.schedulers.common import arrays_read, bytes_read, deal, load_first, powers, typical, widest_vector
+from fuser.schedulers.folding import Folding, is_inner, whole_vector
 from fuser.schedulers.params import one_of, require
 
 

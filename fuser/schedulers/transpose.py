@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from fuser.device import Device
+from fuser.device import SECTOR, Device
+from fuser.integers import ceildiv, floor_power
 from fuser.ir import index
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
@@ -16,11 +17,9 @@ from fuser.loops.nodes import Loop
 from fuser.schedulers.common import (
     WIDEST,
     arrays_read,
-    ceildiv,
     coarse,
     deal,
     deal_copy,
-    floor_power,
     load_first,
     misalignment,
     powers,
@@ -30,7 +29,6 @@ from fuser.schedulers.params import ENDLESS, FLAG, THREADS, VECTORS, Params, one
 from fuser.schedulers.turning import LINE, own_order, through_tiles, turned
 
 RUNS, LINES, SHIFTED, HALO = range(4)
-_SECTOR = 32
 _CACHED = 16 * 1024
 """Bytes of an operand that L1 serves well enough in any order."""
 _MOST_TILES = 8
@@ -89,7 +87,7 @@ class Transpose(Params):
         narrow = min(own_order(source)[0].extent.hi, fusion.loops[-1].extent.hi) < 16
         if typical(fusion, fusion.loops) * size < 64 * 1024 * device.processors or (narrow and size < 4):
             side //= 2
-        if fusion.cost <= 256 and cls(side, side)._aligned(fusion, output) * output.itemsize < _SECTOR // 2:
+        if fusion.cost <= 256 and cls(side, side)._aligned(fusion, output) * output.itemsize < SECTOR // 2:
             # Stores that cover part of a sector are slow, so runs start on one where they can, and are long.
             widest = WIDEST // source.itemsize if source.itemsize < 4 else 1
             for tile_in, tile_out, threads in (
@@ -202,7 +200,7 @@ class Transpose(Params):
             "lines=3 needs full-size turned inputs, whose fastest loops are not the output's",
         )
         each = ceildiv(size, self.threads)
-        sector = _SECTOR // _sides(fusion)[1].itemsize
+        sector = SECTOR // _sides(fusion)[1].itemsize
         require(self.lines != SHIFTED or self.tile_out >= sector, f"lines=2 needs a tile_out of at least {sector}")
         require(each <= _MOST_PER_THREAD, f"each thread would move {each} elements; use more threads or a smaller tile")
 
@@ -224,8 +222,8 @@ class Transpose(Params):
         before = nest.stages
         for name in dict.fromkeys(access.buffer.name for access in _turned(fusion)):
             nest = nest.cache(name, None, "shared")
-        copies, sector = [stage for stage in nest.stages if stage not in before], _SECTOR // output.itemsize
-        by = misalignment(nest, output.buffer.array, outs[0], sector, _SECTOR) if output.buffer.array else None
+        copies, sector = [stage for stage in nest.stages if stage not in before], SECTOR // output.itemsize
+        by = misalignment(nest, output.buffer.array, outs[0], sector, SECTOR) if output.buffer.array else None
         nest, (_, row) = deal(nest if by is None else nest.shift(outs[0], by), ins[0], size_in)
         nest, (_, column) = deal(nest, outs[0], ceildiv(size_out, sector) * sector)
         nest = nest.reorder(*blocks, row, column).bind(blocks, "block")
@@ -258,8 +256,8 @@ class Transpose(Params):
             outs = [*outs[:-2], lines, outs[-2], within]
         output = _sides(fusion)[1].buffer.array
         if self.lines == SHIFTED and output and outs:
-            sector = _SECTOR // output.dtype.itemsize
-            if (by := misalignment(nest, output, outs[-1], sector, _SECTOR)) is not None:
+            sector = SECTOR // output.dtype.itemsize
+            if (by := misalignment(nest, output, outs[-1], sector, SECTOR)) is not None:
                 nest, (sectors, within) = deal(nest.shift(outs[-1], by), outs[-1], sector)
                 outs = [*outs[:-1], sectors, within]
         nest = deal_copy(nest, outs, self.threads, self.vector_out)

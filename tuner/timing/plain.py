@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from fuser.cuda.kernel import Kernel, Launch, Pointer
+from fuser.device import WARP
+from fuser.integers import ceildiv
 from fuser.runtime import Backend, address, compile_kernel
 from fuser.runtime.base import Bounds
 from tuner.timing.samples import Call
@@ -16,7 +18,6 @@ SOURCE = files(__package__).joinpath("plain.cu").read_text(encoding="utf-8")
 BYTE = np.dtype(np.uint8)
 POINTERS = (Pointer("from", BYTE), Pointer("to", BYTE, written=True))
 VECTOR_BYTES = 16
-WARP = 32
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Transfer:
 
     def __init__(self, backend: Backend, read_bytes: int, written_bytes: int) -> None:
         self._backend = backend
-        self._reads, self._writes = _ceil(read_bytes, VECTOR_BYTES), _ceil(written_bytes, VECTOR_BYTES)
+        self._reads, self._writes = ceildiv(read_bytes, VECTOR_BYTES), ceildiv(written_bytes, VECTOR_BYTES)
         self.source, self.target = (
             backend.empty((VECTOR_BYTES * (n or 1),), BYTE) for n in (self._reads, self._writes)
         )
@@ -53,14 +54,10 @@ class Transfer:
         """The longer side fills every block, and the shorter one is spread evenly over the same blocks."""
         backend = self._backend
         per_block = variant.threads * variant.unroll // WARP
-        longer = _ceil(max(reads, writes, 1), WARP)
-        read_share, write_share = (_ceil(_ceil(n, WARP) * per_block << 32, longer) for n in (reads, writes))
-        launch = Launch(variant.entry, _ceil(longer, per_block), variant.threads)
+        longer = ceildiv(max(reads, writes, 1), WARP)
+        read_share, write_share = (ceildiv(ceildiv(n, WARP) * per_block << 32, longer) for n in (reads, writes))
+        launch = Launch(variant.entry, ceildiv(longer, per_block), variant.threads)
         kernel = Kernel(SOURCE, (launch,), POINTERS, sizes=(reads, read_share, writes, write_share))
         binary = compile_kernel(kernel, backend.name, backend.device)
         start = backend.launcher(kernel, binary, [Bounds(0, source.size), Bounds(0, target.size)])
         return partial(start, (address(source), address(target)), backend.memory.stream())
-
-
-def _ceil(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)

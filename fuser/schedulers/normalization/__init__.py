@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fuser.device import Device
+from fuser.integers import ceildiv
 from fuser.ir.expr import loads
 from fuser.loops.dependence import downstream
 from fuser.loops.fusion import Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Loop, Reduce, Statement
-from fuser.schedulers.common import arrays_read, ceildiv, deal, load_first
+from fuser.schedulers.common import arrays_read, deal, load_first
 from fuser.schedulers.folding import CLUSTERS, Folding, Parts, deal_fold, in_chunks, is_inner, streamed, turned_streams
 from fuser.schedulers.normalization import choices, needs
 from fuser.schedulers.normalization.needs import REGISTERS, REREAD, SHARED, STAGED, pairs, row_length, wide_operands

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fuser.device import Device
+from fuser.device import WARP, Device
+from fuser.integers import ceil_power, ceildiv, floor_power
 from fuser.loops.fusion import Fusion, volume
-from fuser.schedulers.common import bytes_read, ceil_power, ceildiv, coarse, floor_power, powers, typical, widest_vector
-from fuser.schedulers.folding import WARP, is_inner, main_access, run_length, state_bytes, whole_vector
+from fuser.schedulers.common import bytes_read, coarse, powers, typical, widest_vector
+from fuser.schedulers.folding import ONE_WAVE, is_inner, main_access, run_length, state_bytes, whole_vector
 from fuser.schedulers.normalization.needs import (
     REGISTERS,
     REREAD,
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
     from fuser.schedulers.normalization import Normalization
 
 _THREADS = (64, 128, 192, 256, 384, 512, 768, 1024)
-_ONE_WAVE = 64 * 1024
-"""Bytes for each processor, under which latency decides."""
 
 
 def _length(fusion: Fusion, vector: int) -> int:
@@ -86,7 +85,7 @@ def _on_chip_guesses(cls: type[Normalization], fusion: Fusion, device: Device) -
     length, size = _length(fusion, vector), vector * bytes_read(fusion)
     count, small = (
         ceildiv(length, vector if inner else 1),
-        rows * length * bytes_read(fusion) <= _ONE_WAVE * device.processors,
+        rows * length * bytes_read(fusion) <= ONE_WAVE * device.processors,
     )
     strip = 1 if inner else min(ceildiv(rows, vector), max(1, 128 // (vector * main_access(fusion).itemsize)))
     most = max(1, min(128 // size, 32 // vector * 2, 2048 // (vector * fusion.cost)))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from fuser.device import Device
+from fuser.device import WARP, Device
+from fuser.integers import ceildiv
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.reusing import reused_term
-from fuser.schedulers.common import bytes_read, ceildiv
-from fuser.schedulers.folding import WARP, is_inner, main_access, shifts, state_bytes
+from fuser.schedulers.common import bytes_read
+from fuser.schedulers.folding import is_inner, main_access, shifts, state_bytes
 
 if TYPE_CHECKING:
     from fuser.schedulers.normalization import Normalization

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fuser.device import Device
+from fuser.device import WARP, Device
+from fuser.integers import ceil_power, ceildiv, floor_power
 from fuser.loops.fusion import Fusion, volume
-from fuser.schedulers.common import bytes_read, ceil_power, ceildiv, floor_power, powers, typical, widest_vector
+from fuser.schedulers.common import bytes_read, powers, typical, widest_vector
 from fuser.schedulers.folding import (
-    WARP,
+    ONE_WAVE,
     crossed_loop,
     is_inner,
     run_length,
@@ -26,9 +27,6 @@ from fuser.schedulers.staged import staged_shapes
 
 if TYPE_CHECKING:
     from fuser.schedulers.reduction import Reduction
-
-_ONE_WAVE = 64 * 1024
-"""Bytes for each processor, under which latency decides and a second launch costs more than it gains."""
 
 
 def _is_odd(fusion: Fusion) -> bool:
@@ -70,7 +68,7 @@ def _row_guesses(cls: type[Reduction], fusion: Fusion, device: Device) -> Iterat
     count, most = ceildiv(length, vector), min(8, _most_unroll(fusion, vector))
     if any(statement.reducer.term for statement in fusion.reductions):  # the exponentials want more warps
         most = min(most, 32 // vector)
-    few = rows * length * bytes_read(fusion) <= _ONE_WAVE * device.processors
+    few = rows * length * bytes_read(fusion) <= ONE_WAVE * device.processors
     for each, widest, waves in (
         (most, 512, 8),
         (most // 2, 512, 1),
@@ -94,7 +92,7 @@ def _row_guesses(cls: type[Reduction], fusion: Fusion, device: Device) -> Iterat
 def _column_guesses(cls: type[Reduction], fusion: Fusion, device: Device) -> Iterator[Reduction]:
     columns, length = typical(fusion, fusion.kept), typical(fusion, fusion.reduced)
     widest = min(widest_vector(fusion), floor_power(max(1, 48 // state_bytes(fusion))), ceil_power(columns))
-    small = columns * length * bytes_read(fusion) <= _ONE_WAVE * device.processors
+    small = columns * length * bytes_read(fusion) <= ONE_WAVE * device.processors
     wrapped = _is_odd(fusion) and wraps(fusion) and length >= 64 and not small
     vector = widest if wrapped else min(widest, whole_vector(fusion))
     if small and length > 64:  # narrow strips, so that no partial result reaches memory
