@@ -2,11 +2,19 @@
 
 from dataclasses import dataclass
 
+from fuser.integers import ceildiv
+
 WARP = 32
 MOST_REGISTERS = 255
 """Of one thread."""
 SECTOR = 32
 """The bytes in which global memory is moved."""
+MOST_RESIDENT = 32
+"""Blocks on one processor."""
+RESERVED_BYTES = 1024
+"""Of shared memory, that the driver takes for each block."""
+REGISTER_STEP = 8
+"""A thread gets a multiple of so many."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,15 @@ class Device:
     threads_per_processor: int = 2048
     registers_per_processor: int = 65536
     max_threads: int = 1024
+
+    def resident_blocks(self, threads: int, shared_bytes: int, registers: int = 1) -> int:
+        """How many such blocks fit one processor. `registers` are a thread's."""
+        return min(
+            self.registers_per_processor // (threads * ceildiv(registers, REGISTER_STEP) * REGISTER_STEP),
+            self.shared_per_processor // (shared_bytes + RESERVED_BYTES),
+            self.threads_per_processor // threads,
+            MOST_RESIDENT,
+        )
 
 
 H100 = Device("NVIDIA H100 80GB HBM3", 90, 132, 232_448, 233_472, 50 * 2**20, max_cluster=16)

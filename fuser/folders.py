@@ -1,6 +1,8 @@
-"""Where fuser keeps files for one user. Whoever writes there makes the folder."""
+"""Where fuser keeps files for one user, and how one is written."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -19,3 +21,15 @@ def data_folder() -> Path:
 def models_folder() -> Path:
     """The models that the user fitted."""
     return data_folder() / "models"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which then becomes `path` in one step. So readers see the old file or the new, whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{os.urandom(12).hex()}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

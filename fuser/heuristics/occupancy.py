@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fuser.device import WARP, Device
+from fuser.device import MOST_RESIDENT, REGISTER_STEP, RESERVED_BYTES, WARP, Device
 from fuser.heuristics.profiles.base import Columns, Footprint, between
 from fuser.integers import ceildiv
 from fuser.loops.fusion import Fusion, volume
 from fuser.schedulers.common import bytes_read
-from fuser.schedulers.normalization.needs import RESERVED_BYTES
 
 _BASE_REGISTERS = 24
-_MOST_RESIDENT = 32
 _LAUNCH_BYTES = 40_000
 """About what a processor could move in the time that an empty kernel takes."""
 
@@ -34,7 +32,7 @@ def of_a_thread(used: Footprint, fusion: Fusion) -> Columns:
         "thread_bytes": work * read,
         "thread_cost": work * fusion.cost,
         "fold_ratio": used.folding / (work * fusion.cost),
-        "registers": ceildiv(_BASE_REGISTERS + used.registers + used.held * read // 4, 8) * 8,
+        "registers": ceildiv(_BASE_REGISTERS + used.registers + used.held * read // 4, REGISTER_STEP) * REGISTER_STEP,
     }
 
 
@@ -45,9 +43,7 @@ def of_a_processor(used: Footprint, known: Columns, fusion: Fusion, device: Devi
         device.registers_per_processor // (threads * registers),
         device.shared_per_processor // (used.shared + RESERVED_BYTES),
     )
-    fitting = np.minimum(
-        between(np.maximum(fitting, asked), 1, device.threads_per_processor // threads), _MOST_RESIDENT
-    )
+    fitting = np.minimum(between(np.maximum(fitting, asked), 1, device.threads_per_processor // threads), MOST_RESIDENT)
     blocks, work, points = used.blocks / device.processors, used.held * used.steps, volume(fusion.loops)
     running, waves = np.minimum(fitting, blocks), blocks / fitting
     busy = points / (work * threads * used.blocks.astype(float))

@@ -9,14 +9,12 @@ import hashlib
 import itertools
 import json
 import math
-import os
 import re
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from fuser.folders import data_folder
+from fuser.folders import data_folder, replacing
 
 if TYPE_CHECKING:
     from fuser.loops.fusion import Fusion
@@ -98,8 +96,5 @@ def _read(file: Path) -> Winner | None:
 
 
 def _write(file: Path, params: Mapping[str, int]) -> None:
-    """Readers see the old file or the new, whole."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(f".{uuid.uuid4().hex}.draft")
-    draft.write_text(json.dumps(dict(params)) + "\n", encoding="utf-8")
-    os.replace(draft, file)
+    with replacing(file) as draft:
+        draft.write_text(json.dumps(dict(params)) + "\n", encoding="utf-8")

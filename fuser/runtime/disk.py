@@ -2,11 +2,10 @@
 
 import hashlib
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from fuser.folders import cache_folder
+from fuser.folders import cache_folder, replacing
 
 SHARD_BYTES = 2**20
 """The bound on each of 256 folders. A write trims only its own, so it never lists the whole store."""
@@ -37,12 +36,9 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, content: bytes) -> None:
     path = _path(key)
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(OSError), replacing(path) as draft:
         _make_room(path.parent, _DIGEST_BYTES + len(content))
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(hashlib.sha256(content).digest() + content)
-        os.replace(draft.name, path)
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
 
 
 def _make_room(shard: Path, size: int) -> None:

@@ -1,13 +1,12 @@
 """Fitting a model to a results folder, and installing it."""
 
 import os
-import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
-from fuser.folders import models_folder
+from fuser.folders import models_folder, replacing
 from fuser.heuristics import shelf, table
 from fuser.heuristics.model import Model, ModelError
 from tuner.fitting import records
@@ -68,10 +67,8 @@ def examples_without(recorded: Records, exclude: Names) -> list[Example]:
 
 
 def _install(model: Model, folder: Path) -> Path:
-    path, draft = shelf.file_of(folder, model.device), folder / f"{uuid.uuid4().hex}.draft"
-    with writing(folder):
-        with draft.open("wb") as file:
-            model.write(file)
-        draft.replace(path)
+    path = shelf.file_of(folder, model.device)
+    with writing(folder), replacing(path) as draft, draft.open("wb") as file:
+        model.write(file)
     table.generation += 1
     return path

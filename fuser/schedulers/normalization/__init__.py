@@ -134,12 +134,7 @@ class Normalization(Folding):
         require(shared <= device.shared_per_block, f"{shared:,} bytes of shared memory are more than a block has")
         if self._cooperates(fusion):
             require(self.cluster == 1, "a row is shared by a cluster or by a cooperative launch, not by both")
-            resident = min(
-                self.resident,
-                device.shared_per_processor // (shared + needs.RESERVED_BYTES),
-                device.threads_per_processor // self.threads,
-            )
-            blocks = self._blocks(fusion)
+            blocks, resident = self._blocks(fusion), min(self.resident, device.resident_blocks(self.threads, shared))
             require(
                 blocks <= resident * device.processors,
                 f"{blocks} blocks cannot all run at once; lower split, or raise resident",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fuser.device import SECTOR, WARP, Device
+from fuser.device import RESERVED_BYTES, SECTOR, WARP, Device
 from fuser.integers import ceil_power, ceildiv, floor_power
 from fuser.loops.fusion import Fusion, volume
 from fuser.schedulers.common import bytes_read, powers, widest_vector
@@ -15,7 +15,6 @@ from fuser.schedulers.folding import fills, is_inner, main_access, run_length, s
 from fuser.schedulers.normalization.needs import (
     REGISTERS,
     REREAD,
-    RESERVED_BYTES,
     SHARED,
     STAGED,
     most_resident,

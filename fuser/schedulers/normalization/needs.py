@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 REGISTERS, SHARED, REREAD, STAGED = range(4)
 _SPARE_REGISTERS = 24
 """For addresses and the values in work."""
-RESERVED_BYTES = 1024
-"""Of shared memory, that the driver takes for each block."""
 
 
 @remembered
@@ -80,8 +78,4 @@ def shared_bytes(params: Normalization, fusion: Fusion) -> int:
 
 def most_resident(params: Normalization, fusion: Fusion, device: Device, spare: int = 0) -> int:
     """The blocks that fit one processor, with `spare` more registers for each thread."""
-    by_registers = device.registers_per_processor // (
-        params.threads * ceildiv(registers(params, fusion) + spare, 8) * 8
-    )
-    by_shared = device.shared_per_processor // (shared_bytes(params, fusion) + RESERVED_BYTES)
-    return min(by_registers, by_shared, device.threads_per_processor // params.threads, 32)
+    return device.resident_blocks(params.threads, shared_bytes(params, fusion), registers(params, fusion) + spare)
