@@ -67,8 +67,9 @@ class ArgumentStorage(Storage):
         self.overlaps: set[int] = set()
         start, stop = layout.extent
         self.start, self.stop = first + start, first + stop
-        span = self.whole.span
-        base = self.whole if self.whole.is_nested or not self.whole.size else View((len(span),), (1,), span.start)
+        base = self.whole
+        if not base.is_nested and base.size:
+            base = View((len(base.span),), (1,), base.span.start)
         super().__init__(self.input(base), base)
         self.reads[self.whole] = self.input(self.whole)
 

@@ -116,8 +116,9 @@ class Array(NDArrayOperatorsMixin):
     def astype(
         self, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
     ) -> Array:
-        np.empty(0, self.dtype).astype(dtype, order, casting)  # type: ignore[call-overload]
-        return self._alike(dispatch.call(np.array, (self, dtype), {"order": order, "copy": copy or None}))
+        if (order, casting) != ("K", "unsafe"):
+            np.empty(0, self.dtype).astype(dtype, order, casting)  # type: ignore[call-overload]
+        return self._alike(dispatch.IMPLEMENTATIONS[np.array](self, np.dtype(dtype), order=order, copy=copy or None))
 
     def copy(self, order: str = "C") -> Array:
         return self.astype(self.dtype, order)

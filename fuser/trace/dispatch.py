@@ -55,7 +55,8 @@ def leaves(value: Any) -> Iterator[Any]:
 
 def is_traced(value: Any) -> bool:
     """Whether there is a traced array or number in it, at any depth."""
-    return any(issubclass(type(leaf), arrays.Array | Number) for leaf in leaves(value))
+    cls = type(value)
+    return any(map(is_traced, value)) if cls in (tuple, list) else cls is Number or issubclass(cls, arrays.Array)
 
 
 def static(value: Any, use: str = "a size or an axis", way_out: str = "pass it as a Python int or tuple") -> Any:
@@ -81,7 +82,7 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
     for operand in inputs:
-        if not isinstance(operand, arrays.Array | Number | np.ndarray) and hasattr(operand, "__array_ufunc__"):
+        if not isinstance(operand, (arrays.Array, Number, np.ndarray)) and hasattr(operand, "__array_ufunc__"):
             return NotImplemented
     if method == "__call__" and ufunc in IMPLEMENTATIONS:
         return IMPLEMENTATIONS[ufunc](*inputs, **options)

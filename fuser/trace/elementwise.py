@@ -23,7 +23,12 @@ _broadcast_shapes = lru_cache(maxsize=256)(np.broadcast_shapes)
 
 
 def supported(dtype: Any) -> DType:
-    native = np.dtype(dtype).newbyteorder("=")
+    return _supported(np.dtype(dtype))
+
+
+@lru_cache(maxsize=256)
+def _supported(dtype: DType) -> DType:
+    native = dtype.newbyteorder("=")
     if native not in C_TYPES:
         raise refusal(f"the dtype {native} is not supported", f"use one of {', '.join(ELEMENTS)}")
     return BY_NAME[dtype_name(native)]
@@ -89,11 +94,6 @@ def specimen(value: Any) -> Any:
     return np.ones((), value.dtype) if isinstance(value, Array) else type(peek(value))(1)
 
 
-def broadcast_shape(operands: Sequence[Any]) -> Shape:
-    shapes = list(dict.fromkeys(x.shape for x in operands if isinstance(x, Array)))
-    return shapes[0] if len(shapes) == 1 else _broadcast_shapes(*shapes)
-
-
 def stretched(tensor: Tensor, at: Sequence[Expr]) -> Expr:
     """The element that broadcasting puts at `at`."""
     if len(at) == len(tensor.shape) and 1 not in tensor.shape:
@@ -108,10 +108,12 @@ def element(value: Any, dtype: DType, at: Sequence[Expr]) -> Expr:
 
 def apply(formula: Callable[..., Expr], operands: Sequence[Any], dtypes: Sequence[DType], order: str = "K") -> Array:
     """`formula` on each element of the operands, once they are broadcast and cast."""
-    shape = broadcast_shape(operands)
+    views = [x.window for x in operands if isinstance(x, Array)]
+    shapes = dict.fromkeys([view.shape for view in views])
+    shape = views[0].shape if len(shapes) == 1 else _broadcast_shapes(*shapes)
     pairs = list(zip(operands, dtypes, strict=True))
     tensor = compute(shape, lambda *at: formula(*[element(x, dtype, at) for x, dtype in pairs]))
-    return result(tensor, layout(order, [x.window for x in operands if isinstance(x, Array)], len(shape)))
+    return result(tensor, layout(order, views, len(shape)))
 
 
 def layout(order: str | None, views: Sequence[View], rank: int) -> Shape | None:

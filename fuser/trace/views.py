@@ -30,7 +30,7 @@ class View(NamedTuple):
     @property
     def order(self) -> Shape:
         """The axes from the largest stride to the smallest."""
-        return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
+        return _descending(self.strides)
 
     @property
     def span(self) -> range:
@@ -87,6 +87,11 @@ class View(NamedTuple):
         return axes if inside and not any(rests) else None
 
 
+@lru_cache(maxsize=256)
+def _descending(strides: Shape) -> Shape:
+    return tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis])))
+
+
 def strided(shape: Iterable[int], strides: Iterable[int], offset: int = 0) -> View:
     sizes = tuple(shape)
     return View(sizes, tuple(stride if size > 1 else 0 for size, stride in zip(sizes, strides, strict=True)), offset)
@@ -101,13 +106,17 @@ def dense(shape: Shape, order: Shape | None = None) -> View:
     return strided(shape, strides)
 
 
+def _is_packed(view: View) -> bool:
+    return view == dense(view.shape, None)
+
+
 def axes_in(order: str, rank: int) -> Shape:
     return tuple(range(rank))[:: -1 if order == "F" else 1]
 
 
 def common_order(views: Sequence[View], rank: int) -> Shape | None:
     """The order in which NumPy lays out a result of these operands: theirs where they agree, else C's (None)."""
-    if all(view == dense(view.shape) for view in views):
+    if all(map(_is_packed, views)):
         return None
     strides = [(0,) * (rank - len(view.shape)) + tuple(map(abs, view.strides)) for view in views]
     inner_first: list[int] = []

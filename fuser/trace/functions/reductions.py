@@ -37,11 +37,11 @@ def axes_of(array: Array, axis: Any) -> Shape:
 def folded(tensor: Tensor, source: Array, axes: Shape, keepdims: Any) -> Array:
     """The array for a tensor that is `source` without `axes`."""
     kept = [axis for axis in range(source.ndim) if axis not in axes]
-    order = common_order([source.window], source.ndim) or range(source.ndim)
+    order = common_order([source.window], source.ndim)
     if keepdims and axes:
         shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
-        return fresh(compute(shape, lambda *at: tensor[[at[axis] for axis in kept]]), tuple(order))
-    return result(tensor, tuple(kept.index(axis) for axis in order if axis in kept))
+        return fresh(compute(shape, lambda *at: tensor[[at[axis] for axis in kept]]), order)
+    return result(tensor, order and tuple(kept.index(axis) for axis in order if axis in kept))
 
 
 @lru_cache(maxsize=1024)

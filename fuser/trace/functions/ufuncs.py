@@ -45,10 +45,9 @@ def call(
     name = ufunc.__name__
     if name not in OPS and name not in FORMULAS and name not in BY_DTYPE:
         return NotImplemented
-    inputs = tuple(x[()] if type(x) is np.ndarray and not x.ndim else x for x in inputs)
-    if all(map(is_number, inputs)) and ufunc.nout == 1 and out is dtype is signature is None and where is True:
-        return calculate(ufunc, *inputs)
-    operands = [operand(x) for x in inputs]
+    operands = [operand(x[()] if type(x) is np.ndarray and not x.ndim else x) for x in inputs]
+    if all(map(is_number, operands)) and ufunc.nout == 1 and out is dtype is signature is None and where is True:
+        return calculate(ufunc, *operands)
     targets = [None if target is None else destination(target) for target in out or [None] * ufunc.nout]
     if dtype is not None:
         signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
