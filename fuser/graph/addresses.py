@@ -10,7 +10,7 @@ from functools import lru_cache
 from fuser.graph.nodes import Input, Shape, Tensor, points
 from fuser.ir import index
 from fuser.ir.dtypes import INDEX
-from fuser.ir.expr import Expr, Load, Op, Var, walk
+from fuser.ir.expr import Expr, Load, Op, Var, load, walk
 from fuser.ir.rewrite import evaluate, substituter
 
 _MOST_SPLITS = 8
@@ -19,7 +19,7 @@ _MOST_SPLITS = 8
 def strides(tensor: Tensor) -> Shape:
     if isinstance(tensor, Input):
         return tensor.strides
-    return tuple(math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape)))
+    return tuple([math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape))])
 
 
 def span(tensor: Tensor) -> range:
@@ -33,9 +33,9 @@ def span(tensor: Tensor) -> range:
 
 
 @lru_cache(maxsize=256)
-def address(read: Load, without: tuple[int, ...] = ()) -> Expr:
-    """In elements from the tensor's pointer, not counting the axes of `without`."""
-    steps = [step for axis, step in enumerate(zip(read.args, strides(read.source), strict=True)) if axis not in without]
+def address(read: Load) -> Expr:
+    """In elements from the tensor's pointer."""
+    steps = zip(read.args, strides(read.source), strict=True)
     return index.linear(steps, read.source.offset if isinstance(read.source, Input) else 0)
 
 
@@ -43,7 +43,14 @@ def address(read: Load, without: tuple[int, ...] = ()) -> Expr:
 def unproved(read: Load) -> tuple[int, ...]:
     """The axes along which the load may be out of range. They keep their bounds."""
     places = enumerate(zip(read.args, read.source.shape, strict=True))
-    return tuple(axis for axis, (at, size) in places if at.lo < 0 or at.hi >= size)
+    return tuple([axis for axis, (at, size) in places if at.lo < 0 or at.hi >= size])
+
+
+def proved_address(read: Load) -> Expr:
+    """The address without the `unproved` axes."""
+    if bounded := unproved(read):
+        read = load(read.source, (index.const(0) if axis in bounded else at for axis, at in enumerate(read.args)))
+    return address(read)
 
 
 @lru_cache(maxsize=256)
@@ -92,7 +99,7 @@ class Domain:
             if type(e) is Op and e.dtype is not INDEX:
                 found += [arg for arg in e.args if arg.dtype is INDEX]
             elif type(e) is Load and e.source not in inside:
-                found += [address(e, unproved(e)), *(e.args[axis] for axis in unproved(e))]
+                found += [proved_address(e), *(e.args[axis] for axis in unproved(e))]
         place = None if main is None else address(main)
         return cls(list(axes), {a: a for a in axes}, list(dict.fromkeys(found)), place, {a: a for a in axes})
 

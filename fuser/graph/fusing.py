@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fuser.graph.addresses import Domain, address, heaviest, span, strides, unproved
+from fuser.graph.addresses import Domain, heaviest, proved_address, span, strides, unproved
 from fuser.graph.labels import noun
 from fuser.graph.nodes import Input, Tensor
 from fuser.graph.segments import Axes, Group, Member
@@ -45,14 +45,14 @@ class Views:
 
     def _array(self, tensors: Sequence[Tensor], written: bool) -> Array:
         spans, first = list(map(span, tensors)), tensors[0]
-        ends = index.const(min(s.start for s in spans)), index.const(max(s.stop for s in spans))
+        ends = index.const(min([s.start for s in spans])), index.const(max([s.stop for s in spans]))
         phase = first.phase // first.dtype.itemsize if isinstance(first, Input) else 0
         return Array(self.name(first.name or "temporary"), first.dtype, *ends, phase, written)
 
     def view(self, read: Load) -> Load:
         """One dimension for each term of the address; axes that may be out of range stay as they are."""
         tensor, bounded = read.source, unproved(read)
-        factors, offset = index.terms(address(read, bounded))
+        factors, offset = index.terms(proved_address(read))
         offset += sum([atom.lo * step for atom, step in factors.items()])
         indices = [atom - atom.lo if atom.lo else atom for atom in factors] + [read.args[axis] for axis in bounded]
         sizes = [atom.hi - atom.lo + 1 for atom in factors] + [tensor.shape[axis] for axis in bounded]

@@ -1,5 +1,6 @@
 """Finds sums that depend on another reduction of the same value, and makes each pair one reduction."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from fuser.ir.rewrite import rewriter
 
 
 def _count(stage: Stage) -> Expr:
-    return scalar.const(np.prod([stage.shape[axis] for axis in stage.over]), stage.values[0].dtype)
+    return scalar.const(math.prod([stage.shape[axis] for axis in stage.over]), stage.values[0].dtype)
 
 
 def _partner(stage: Stage, x: Expr, result: Expr, reducer: str, makers: Mapping[Tensor, Stage]) -> Stage | None:

@@ -62,7 +62,7 @@ def _slack(stages: Sequence[Stage], outputs: Collection[Tensor]) -> dict[Expr | 
         elif stage.reducer and not (stage.reducer is REDUCERS["add"] and values[0] in positive):
             own = min(own, Slack.ULPS if stage.reducer.rounds else Slack.NONE)
         allow(values, own)
-        for e in reversed(list(walk(*stage.values))):
+        for e in reversed(walk(*stage.values)):
             if e not in slack:
                 continue
             mine, name = slack[e], e.name if type(e) is Op and e.dtype == FLOAT32 else ""
@@ -83,7 +83,7 @@ def roughen(stages: Sequence[Stage], outputs: Collection[Tensor]) -> list[Stage]
     slack = _slack(stages, outputs) if any(is_half(tensor.dtype) for tensor in outputs) else {}
     done: dict[Expr, Expr] = {}
     for e in walk(*(value for stage in stages for value in stage.values)):
-        args, allowed = tuple(done[arg] for arg in e.args), slack.get(e, Slack.NONE)
+        args, allowed = tuple(map(done.__getitem__, e.args)), slack.get(e, Slack.NONE)
         name = e.name if type(e) is Op and e.dtype == FLOAT32 else ""
         if name == "exp" and allowed == Slack.RELATIVE:
             done[e] = op("rough_exp", *args)

@@ -124,12 +124,11 @@ class Inliner:
         """`keep` picks formulas to store whatever that costs."""
         self.stages: list[Stage] = []
         self._bodies: dict[Tensor, Expr] = {}
-        self._inline = load_replacer(lambda read: self.element(read.source, read.args))
         self._estimates: dict[Tensor, tuple[int, int]] = {}
-        uses = _Uses(wanted)
+        uses, inline = _Uses(wanted), load_replacer(lambda read: self.element(read.source, read.args))
         for tensor in uses.order:
             if isinstance(tensor, Compute):
-                body = self._inline(tensor.body)
+                body = inline(tensor.body)
                 size, nesting = self._measure(tensor, body)
                 large = size > MOST_OPERATIONS or nesting > _MOST_NESTED
                 if keep(tensor) or (
@@ -146,13 +145,14 @@ class Inliner:
 
     def _measure(self, tensor: Compute, body: Expr) -> tuple[int, int]:
         """The inlined body's operations and nesting: upper bounds from its parts, counted anew only past a limit."""
-        size = nesting = 0
+        size = nesting = deepest = 0
         for e in tensor.nodes:
             if type(e) is Load:
-                size += self._estimates.get(e.source, (1, 0))[0]
+                inlined, depth = self._estimates.get(e.source, (1, 0))
+                size, deepest = size + inlined, max(deepest, depth)
             elif type(e) is Op:
                 size, nesting = size + (e.dtype is not INDEX), nesting + (e.dtype is INDEX)
-        nesting += max([self._estimates.get(source, (1, 0))[1] for source in tensor.sources], default=0)
+        nesting += deepest
         return (
             len(operations(body)) if size > MOST_OPERATIONS else size,
             _nesting(body) if nesting > _MOST_NESTED else nesting,

@@ -9,14 +9,19 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from fuser.ir.dtypes import INDEX, DType
 
 T = TypeVar("T")
 
-_interned: dict[Hashable, weakref.ref[Any]] = {}
+
+class _Entry(weakref.ref[Any]):
+    __slots__ = ("key",)
+    key: Hashable
+
+
+_interned: dict[Hashable, _Entry] = {}
 """A `WeakValueDictionary` would double the cost of making a node."""
 _interning = threading.RLock()
 _serials = itertools.count()
@@ -29,18 +34,19 @@ def intern(key: Hashable, make: Callable[..., T], *args: Any) -> T:
     if known is not None and (found := known()) is not None:
         return found
     made = make(*args)
-    reference = weakref.ref(made, partial(_forget, key))
-    while (known := _interned.setdefault(key, reference)) is not reference:
+    entry = _Entry(made, _forget)
+    entry.key = key
+    while (known := _interned.setdefault(key, entry)) is not entry:
         if (found := known()) is not None:  # Another thread was first.
             return found
-        _forget(key, known)
+        _forget(known)
     return made
 
 
-def _forget(key: Hashable, dead: weakref.ref[Any]) -> None:
+def _forget(dead: _Entry) -> None:
     with _interning:
-        if _interned.get(key) is dead:
-            _interned.pop(key, None)
+        if _interned.get(dead.key) is dead:
+            _interned.pop(dead.key, None)
 
 
 class Source(Hashable, Protocol):

@@ -19,8 +19,10 @@ def rewriter(rule: Rewrite) -> Rewrite:
     def apply(root: Expr) -> Expr:
         if root not in done:
             for e in walk(root, skip=done):
-                args = tuple(map(done.__getitem__, e.args))
-                new = e if args == e.args else rebuild(e, args)
+                if not e.args or (args := tuple(map(done.__getitem__, e.args))) == e.args:
+                    done[e] = rule(e)
+                    continue
+                new = rebuild(e, args)
                 # A node that simplifies to something inside it, as where(c, a, a) does, has had its turn.
                 inside = new in args or (type(new) is not type(e) and isinstance(new, (Load, Var)))
                 done[e] = new if inside else rule(new)
