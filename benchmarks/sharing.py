@@ -34,6 +34,13 @@ NAMES = (
     "cumsum-ax1",
     "cumsum-ax0",
 )
+CHAINS = (
+    ("layer_norm", "softmax-ax0"),
+    ("cumsum-ax1", "cumsum-ax0", "total-ax1"),
+    ("softmax-ax1", "cumsum-ax0", "softmax-ax1", "cumsum-ax0"),
+    ("cumsum-ax1", "softmax-ax0", "cumsum-ax1", "permute-ax10"),
+)
+"""Functions of several kernels: each workload's result is the next one's first argument."""
 COLUMNS = 1024
 ROWS = [int(rows) for rows in np.geomspace(100, 60_000, 300)]
 TIMED = ROWS[14::30]
@@ -47,16 +54,25 @@ def _timed(plan: Plan, call: Any) -> Callable[[], object]:
 
 def _contenders(call: Any) -> list[Subject]:
     """Empty if the shared parameters would be illegal for this shape alone."""
-    plan, (step,) = call.plan, call.plan.kernels
-    if not step.params.legal(step.fusion, plan.device):
-        return []
-    exact = (plan.with_params(0, params) for params in (step.params, untuned(step.fusion, plan.device)[0]))
-    return [Subject(_timed(one, call)) for one in (plan, *exact)]
+    plan = same = own = call.plan
+    for number, step in enumerate(plan.kernels):
+        if not step.params.legal(step.fusion, plan.device):
+            return []
+        same, own = same.with_params(number, step.params), own.with_params(number, untuned(step.fusion, plan.device)[0])
+    return [Subject(_timed(one, call)) for one in (plan, same, own)]
 
 
-def measure(name: str, ready: Any, turn: Any) -> list[tuple[int, float, float]]:
-    backend, (case,) = runtime.backend("cuda"), select([name], [(ROWS[-1], COLUMNS)], ["float32"])[:1]
-    jitted, whole = fuser.jit(case.function, "cuda"), [backend.to_device(x) for x in case.arguments()]
+def measure(names: tuple[str, ...], ready: Any, turn: Any) -> list[tuple[int, float, float]]:
+    first, *others = (select([name], [(ROWS[-1], COLUMNS)], ["float32"])[0] for name in names)
+    functions = [case.function for case in (first, *others)]
+
+    def chain(*args: Any) -> Any:
+        for function in functions:
+            args = (function(*args),)
+        return args[0]
+
+    backend, name = runtime.backend("cuda"), ", ".join(names)
+    jitted, whole = fuser.jit(chain, "cuda"), [backend.to_device(x) for x in first.arguments()]
     sources, host_ms, subjects = set(), [], {}
     for rows in ROWS:
         args = [x[:rows] if len(x) == ROWS[-1] else x for x in whole]
@@ -77,7 +93,7 @@ def measure(name: str, ready: Any, turn: Any) -> list[tuple[int, float, float]]:
             times = {rows: [t.median_us for t in race(clock.sample, some)] for rows, some in subjects.items()}
     ratios = [(rows, shared / same, shared / own) for rows, (shared, same, own) in times.items()]
     print(f"{name}: {len(sources)} kernels, {statistics.median(host_ms):.1f} ms for a new row count")
-    print("   ", *(f"{rows}: {same:.2f}/{own:.2f}" for rows, same, own in ratios), flush=True)
+    print("   ", *(f"{n}: {times[n][0]:.1f} µs {same:.2f}/{own:.2f}" for n, same, own in ratios), sep="  ", flush=True)
     return ratios
 
 
@@ -87,9 +103,9 @@ def _spread(ratios: list[float]) -> str:
 
 if __name__ == "__main__":
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, context.Pool(len(NAMES)) as pool:
-        task = partial(measure, ready=manager.Barrier(len(NAMES)), turn=manager.Lock())
-        results = list(pool.imap_unordered(task, NAMES))
-    everything = [ratio for ratios in results for ratio in ratios]
-    print(f"{len(everything)} shapes, over the same parameters: {_spread([ratio[1] for ratio in everything])}")
-    print(f"over the shape's own default: {_spread([ratio[2] for ratio in everything])}")
+    for title, chains in (("one kernel", [(name,) for name in NAMES]), ("several kernels", CHAINS)):
+        with context.Manager() as manager, context.Pool(len(chains)) as pool:
+            task = partial(measure, ready=manager.Barrier(len(chains)), turn=manager.Lock())
+            every = [ratio for ratios in pool.imap_unordered(task, chains) for ratio in ratios]
+        print(f"{title}, {len(every)} shapes, over the same parameters: {_spread([ratio[1] for ratio in every])}")
+        print(f"over the shape's own default: {_spread([ratio[2] for ratio in every])}")

@@ -24,6 +24,7 @@ from fuser.loops.fusion import Fusion
 from fuser.plan import KernelStep, MatmulStep, Plan
 from fuser.schedulers import Params
 from fuser.sharing import Request
+from fuser.sharing.classes import allowance
 
 Pinned = Mapping[int | None, Params | Mapping[str, int]]
 
@@ -117,7 +118,7 @@ def make_plan(program: Program, device: Device, pinned: Pinned | None = None) ->
 
     def scheduled(fusion: Fusion, tensors: tuple[Tensor, ...], cut: str, link: Link) -> KernelStep:
         names = namesakes.setdefault(fusion.encoded.structure if count > _FEW else fusion.key, fusion.encoded.names)
-        request, number = Request(fusion, names, device, link), next(numbers)
+        request, number = Request(fusion, names, device, link, allowance(count)), next(numbers)
         wish = pinned and _pinned(pinned, number, choose(fusion, device)[0], strict=count == 1)
         kernel, params, origin = request.pinned(wish) if wish else request.automatic()
         return KernelStep(fusion, params, origin, kernel, tensors, tuple(places[var] for var in fusion.scalars), cut)

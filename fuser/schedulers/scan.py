@@ -15,7 +15,7 @@ from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Loop
 from fuser.schedulers.common import arrays_read, bytes_read, deal, load_first, powers, widest_vector
 from fuser.schedulers.folding import Folding, fills, is_inner, whole_vector
-from fuser.schedulers.params import one_of, require
+from fuser.schedulers.params import ENDLESS, one_of, require
 
 _MOST_STEPS = 3
 """One after the other, they take as long as a second launch."""
@@ -100,6 +100,12 @@ class Scan(Folding):
     def check(self, fusion: Fusion, device: Device) -> None:
         super().check(fusion, device)
         require(self.vector * self.unroll <= 128, "vector × unroll is more than 128 elements a thread")
+
+    def reach(self, fusion: Fusion, loop: Loop) -> int:
+        """Each piece adds up the totals before it. They must not outnumber its own elements, or time is quadratic."""
+        if not self.steps or loop not in fusion.reduced:
+            return ENDLESS
+        return max((self.steps * self.span(fusion)) ** 2, ceil_power(loop.extent.hi))
 
     def _deal(
         self, nest: LoopNest, fusion: Fusion, row: Loop | None, pieces: list[Loop], loop: Loop

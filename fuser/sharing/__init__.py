@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -23,16 +23,14 @@ from fuser.loops.encoding import Encoded
 from fuser.loops.fusion import Fusion, volume
 from fuser.schedulers import Params, check
 from fuser.schedulers.common import WIDEST
-from fuser.sharing.classes import Choice, SizeClass, endless_choices
-from fuser.sharing.families import Family, family_of
+from fuser.sharing.classes import LAST, Choice, SizeClass
+from fuser.sharing.families import Family, Shared, family_of
 from fuser.sharing.recipes import Recipe, cooked
 
-_MOST = 9
-"""Kernels of a family. Past them a member takes the nearest that is valid, or one more, which is valid for all."""
 _ATTEMPTS = 3
 """Choices that are tried, since a schedule may need the extent as a constant."""
 _ROOMY, _BOUNDLESS = 2**26, 2**46
-"""Elements that a class's kernel serves even before they have come, and that the last kernel does."""
+"""Elements that a class's kernel serves even before they have come, and that the last class does."""
 
 _lock = threading.RLock()
 
@@ -50,6 +48,8 @@ class Request:
     """The encoded names of this fusion or of one with its structure. Relatives have the same."""
     device: Device
     link: Link
+    allowed: int
+    """Classes that its family may have."""
 
     def automatic(self) -> Built:
         """A tuned winner always gets an exact kernel."""
@@ -86,34 +86,32 @@ class Request:
         return Recipe.of(choice.example, facts, choice.params, self.device, self.link)
 
     def _of_class(self, family: Family) -> Built | None:
-        numbers, size = self._member.numbers, SizeClass.of(self.fusion, family)
+        numbers, size = self._member.numbers, SizeClass.of(self.fusion, family, self.allowed)
         key = size, self.device, self.link, table.generation
         recipe = family.classes.get(key)
         if not (recipe and recipe.serves(numbers)):
             if not (recipe := self._found(family, size)):
                 return None
             family.classes = {old: kept for old, kept in family.classes.items() if old[-1] == key[-1]} | {key: recipe}
-        general, origin = family.kernels[recipe]
+        general, origin, _ = family.kernels[recipe]
         return Built(general.bound(recipe.sizes(numbers)), recipe.params, f"{origin}, for similar sizes")
 
     def _found(self, family: Family, size: SizeClass) -> Recipe | None:
+        """Once the allowance is used up but for the last class, a member takes the nearest kernel that is valid."""
         numbers, extent = self._member.numbers, family.extent(self._member.numbers)
         own = [recipe for recipe in family.kernels if (recipe.device, recipe.link) == (self.device, self.link)]
-        if len(own) < _MOST:
-            room = min(volume(self.fusion.loops) * size.top // extent, _ROOMY)
-            choices = size.choices(self.fusion, self._member, family, self.device)
-            return self._first_built(family, choices, size.divisors(self.fusion, family), room)
+        if size is LAST or sum(not family.kernels[recipe].last for recipe in own) + 1 < self.allowed:
+            return self._first_built(family, size)
         if valid := [recipe for recipe in own if recipe.serves(numbers)]:
             return min(valid, key=lambda recipe: abs(math.log(family.extent(recipe.example.numbers) / extent)))
-        choices = endless_choices(self._member, family, self.device)
-        return self._first_built(family, choices, dict.fromkeys(family.divisors, 1), _BOUNDLESS)
+        return self._first_built(family, LAST)
 
-    def _first_built(
-        self, family: Family, choices: Iterable[Choice], divisors: Mapping[int, int], room: int
-    ) -> Recipe | None:
-        for choice in itertools.islice(choices, _ATTEMPTS):
-            recipe = self._recipe(family, choice, divisors, room)
-            if recipe.serves(self._member.numbers) and (general := cooked(recipe)):
-                family.kernels.setdefault(recipe, (general, choice.origin))
+    def _first_built(self, family: Family, size: SizeClass) -> Recipe | None:
+        fusion, numbers, last = self.fusion, self._member.numbers, size is LAST
+        room = _BOUNDLESS if last else min(volume(fusion.loops) * size.top // family.extent(numbers), _ROOMY)
+        for choice in itertools.islice(size.choices(fusion, self._member, family, self.device), _ATTEMPTS):
+            recipe = self._recipe(family, choice, size.divisors(fusion, family), room)
+            if recipe.serves(numbers) and (general := cooked(recipe)):
+                family.kernels.setdefault(recipe, Shared(general, choice.origin, last))
                 return recipe
         return None

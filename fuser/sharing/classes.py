@@ -17,13 +17,26 @@ from fuser.schedulers.common import WIDEST
 from fuser.schedulers.params import ENDLESS
 from fuser.sharing.families import Family
 
-_LIMITS = (2**16, 2**20, 2**22, 2**24, 2**26, 2**28, 2**32)
-"""Of the classes, in bytes moved. The first counts only for a folded loop, where a few threads do best."""
+_COMPILES = 12
+"""For all row counts of a function. Two of each kernel's go to the first shape and to an extent of 1."""
+_FINE = (2**16, 2**20, 2**22, 2**24, 2**26, 2**28, 2**32)
+"""The classes' limits, in bytes moved. The first counts only for a folded loop, where a few threads do best."""
+_COARSE = {4: (2**20, 2**23, 2**26), 2: (2**23,), 1: ()}
+"""The same, by the allowance of a kernel that is one of several."""
 _LARGE = 2**24
 """Bytes moved, from which a misaligned or a half-empty kernel costs enough to earn another compile."""
+_TYPICAL = 2**27
+"""Bytes moved, for which the last class is made. On less, its kernel loses microseconds; the reverse loses more."""
+_BEYOND = 4
+"""The last class's parameters must reach so many times as far. None do that keep the extent on the chip."""
 _ALL = 1000
 _LONG = 128
 """An extent too long to shape a tile."""
+
+
+def allowance(kernels: int) -> int:
+    """The classes, with the last one, that each may have among so many kernels of a call."""
+    return max(1, _COMPILES // kernels - 2)
 
 
 class Choice(NamedTuple):
@@ -31,6 +44,12 @@ class Choice(NamedTuple):
     params: Params
     origin: str
     reach: int
+
+
+def _bytes_each(fusion: Fusion, family: Family) -> int:
+    """Moved for each step of the extent, as a power of two."""
+    steps = volume(fusion.loops) / fusion.loops[family.axis].extent.hi
+    return 1 << round(math.log2(sum(access.itemsize for access in fusion.streams) * steps))
 
 
 @dataclass(frozen=True)
@@ -44,17 +63,20 @@ class SizeClass:
     """The numbers that align vectors are whole ones, if not in the family's other classes."""
 
     @staticmethod
-    def of(fusion: Fusion, family: Family) -> SizeClass:
-        loop, numbers = fusion.loops[family.axis], fusion.encoded.numbers
-        extent, streams = loop.extent.hi, fusion.streams
-        each = 1 << round(math.log2(sum(access.itemsize for access in streams) * volume(fusion.loops) / extent))
-        limits = [limit // each for limit in _LIMITS[loop not in fusion.reduced :]]
-        high = next((limit for limit in limits if limit >= extent), ceil_power(extent))
-        vector, large = WIDEST // min(access.itemsize for access in streams), high * each > _LARGE
+    def of(fusion: Fusion, family: Family, allowed: int) -> SizeClass:
+        loop, numbers, each = fusion.loops[family.axis], fusion.encoded.numbers, _bytes_each(fusion, family)
+        extent, limits = loop.extent.hi, _COARSE.get(allowed, _FINE[loop not in fusion.reduced :])
+        high = next((limit // each for limit in limits if limit // each >= extent), 0)
+        if allowed in _COARSE:
+            return SizeClass(high, high, high * each > _LARGE, False) if high else LAST
+        high = high or ceil_power(extent)
+        vector, large = WIDEST // min(access.itemsize for access in fusion.streams), high * each > _LARGE
         aligned = large and all(int(numbers[n][2]) % vector == 0 for n in family.aligning(fusion))
         return SizeClass(high, ceil_power(extent) if large else high, large, aligned)
 
     def divisors(self, fusion: Fusion, family: Family) -> dict[int, int]:
+        if self is LAST:  # only those that hold for every extent
+            return {n: math.gcd(divisor, family.slopes.get(n, 1)) for n, divisor in family.divisors.items()}
         return family.divisors | dict.fromkeys(family.aligning(fusion) * self.aligned, WIDEST)
 
     def choices(self, fusion: Fusion, member: Encoded, family: Family, device: Device) -> Iterator[Choice]:
@@ -64,11 +86,20 @@ class SizeClass:
             return
         divisors = self.divisors(fusion, family)
         ragged = any(divisors[n] < WIDEST and family.slopes.get(n, 0) % WIDEST for n in family.aligning(fusion))
+        odd = ragged * divisors[family.axis]
+        if self is LAST:
+            typical = max(_TYPICAL // _bytes_each(fusion, family), _LONG, ceil_power(family.extent(member.numbers)))
+            yield from _choices(family.resized(member, typical + odd), family, device, _BEYOND * typical)
+            return
         # Parameters for a shorter folded loop would take more steps, one after the other.
         latent = fusion.loops[family.axis] in fusion.reduced and not self.large and not ragged
-        middle = max(2, self.high if latent else self.high // 2) + ragged * divisors[family.axis]
+        middle = max(2, self.high if latent else self.high // 2) + odd
         yield from _choices(family.resized(member, middle), family, device, self.high, others=0)
         yield from _choices(family.resized(member, self.top), family, device, self.top)
+
+
+LAST = SizeClass(ENDLESS, ENDLESS, True, False)
+"""Its kernel is valid for every extent that its parameters reach."""
 
 
 def _choices(example: Encoded, family: Family, device: Device, extent: int, others: int = _ALL) -> Iterator[Choice]:
@@ -82,8 +113,3 @@ def _choices(example: Encoded, family: Family, device: Device, extent: int, othe
     for params, origin in options():
         if (reach := params.reach(fusion, fusion.loops[family.axis])) >= extent:
             yield Choice(example, params, origin, reach)
-
-
-def endless_choices(member: Encoded, family: Family, device: Device) -> Iterator[Choice]:
-    """Parameters that serve every extent."""
-    return _choices(family.resized(member, max(family.extent(member.numbers), _LONG)), family, device, ENDLESS)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from fuser.cuda.printer import Printed
 from fuser.loops.encoding import INDEX_NAME, Encoded, Number
@@ -21,6 +21,14 @@ _FAMILIES = 4
 _ALIGNING = ("stride", "offset")
 
 
+class Shared(NamedTuple):
+    general: Printed
+    origin: str
+    """Of its parameters."""
+    last: bool
+    """It is that of the last class."""
+
+
 @dataclass
 class Family:
     axis: int
@@ -30,8 +38,7 @@ class Family:
     """For each number that has varied, what all its values have been multiples of."""
     slopes: dict[int, int] = field(default_factory=dict)
     """By how much the numbers that follow the extent grow with it."""
-    kernels: dict[Recipe, tuple[Printed, str]] = field(default_factory=dict)
-    """Each with the origin of its parameters."""
+    kernels: dict[Recipe, Shared] = field(default_factory=dict)
     classes: dict[tuple[Hashable, ...], Recipe] = field(default_factory=dict)
     """The kernel of each class of sizes."""
 

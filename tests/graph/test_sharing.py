@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fuser
-from fuser import sharing
+from fuser import planner
 from fuser.device import EMULATOR, H100
 from fuser.planner import explain
 from fuser.runtime import compile_count
@@ -24,6 +24,10 @@ FUNCTIONS = {
     "column scan": lambda x: np.cumsum(x, 0),
     "pad": lambda x: np.pad(x, 1),
     "transpose": lambda x: x.T.copy(),
+    "two kernels": lambda x: batch_norm(layer_norm(x)),
+    "three kernels": lambda x: np.cumsum(np.cumsum(np.pad(x, 1), 1), 0).max(1),
+    "four kernels": lambda x: (x.sum(), np.cumsum(x, 1), batch_norm(x), (x * 2).T.copy()),
+    "scans of softmaxes": lambda x: np.cumsum(softmax(np.cumsum(softmax(x), 0)), 0),
 }
 
 
@@ -58,10 +62,10 @@ def test_shared_kernels_are_right(name, request):
         x = whole(count, 20, seed=count)
         for actual, expected in zip(*(y if type(y) is tuple else (y,) for y in (jitted(x), function(x))), strict=True):
             np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
-    assert compile_count() - before <= len(counts) // 2
+    assert compile_count() - before <= len(counts) // 2 * len(jitted.bind(x).plan.kernels)
 
 
-@pytest.mark.parametrize("name", ["batch norm", "transpose"])
+@pytest.mark.parametrize("name", ["batch norm", "transpose", "two kernels", "four kernels"])
 def test_no_order_or_range_of_row_counts_needs_more(name, request):
     function = renamed(FUNCTIONS[name], request.node.name)
     rows = [*(2**n for n in range(24)), *(3 * 2**n for n in range(22)), *(2**n + 1 for n in range(26))]
@@ -70,14 +74,22 @@ def test_no_order_or_range_of_row_counts_needs_more(name, request):
 
 
 @pytest.mark.parametrize("name", ["batch norm", "column scan", "transpose"])
-def test_the_kernel_past_the_limit_is_right_for_all_sizes(name, request, monkeypatch):
-    monkeypatch.setattr(sharing, "_MOST", 0)
+def test_the_last_class_is_right_for_all_sizes(name, request, monkeypatch):
+    monkeypatch.setattr(planner, "allowance", lambda kernels: 1)
     function = FUNCTIONS[name]
     jitted, before = fuser.jit(renamed(function, request.node.name)), compile_count()
     for count in (64, 128, 3, 1031, 2):
         x = whole(count, 20, seed=count)
         np.testing.assert_allclose(jitted(x), function(x), rtol=1e-5, atol=1e-6)
     assert compile_count() - before == 2
+
+
+def test_a_shared_scan_never_has_more_pieces_than_a_piece_has_rows():
+    function = renamed(FUNCTIONS["scans of softmaxes"], "long_scans")
+    plan_of(function, np.broadcast_to(blank(1024), (100, 1024)))
+    for count in (200, 2**18, 2**22):
+        step = plan_of(function, np.broadcast_to(blank(1024), (count, 1024))).kernels[-1]
+        assert count <= (step.params.steps * step.params.span(step.fusion)) ** 2
 
 
 def test_a_relative_gets_the_same_kernel_whatever_came_before():
