@@ -101,9 +101,16 @@ def test_a_timed_sweep_resumes_and_its_summary_gives_the_figures(timeline, data_
     default, best = rows[rows.default].time_us.item(), rows.time_us.min()
     (line,) = (line for line in result.stdout.splitlines() if line.startswith("stencil"))
     assert line.split()[-5:] == ["8/8", *(f"{x:.2f}" for x in (default, best, default / best, rows.over_floor.min()))]
-    assert "geometric mean" in result.stdout
+    assert "geometric mean" in result.stdout and "winners are installed" in result.stdout
     assert len(list(data_folder.glob("winners/*/*/*.json"))) == 2
     assert "parameters (table)" in command("explain stencil").stdout
+
+
+def test_a_pinned_row_does_not_win_without_racing_the_default(timeline, data_folder):
+    assert command("sweep silu_mul --params 'unroll=4 threads=64'").exit_code == 0
+    result = command("sweep silu_mul --trials 1")
+    assert result.exit_code == 0 and "installed" not in result.stdout
+    assert not list(data_folder.glob("winners/*/*/*.json"))
 
 
 def test_the_final_overrules_a_lucky_first_time(timeline, monkeypatch):

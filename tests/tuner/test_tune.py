@@ -72,6 +72,14 @@ def test_the_fastest_finalist_wins_and_later_calls_use_it(timeline):
     assert str(jitted.bind(X).plan.kernels[0].params) == best.params
 
 
+def test_a_finished_folder_does_not_replace_a_winner_that_it_never_raced(timeline, tmp_path):
+    tuner.tune(triple, X, trials=1, out=tmp_path)
+    best = tuner.tune(triple, X, trials=6).sort_values("time_us").iloc[0]
+    assert not best.default
+    tuner.tune(triple, X, trials=1, out=tmp_path)
+    assert str(fuser.jit(triple).bind(X).plan.kernels[0].params) == best.params
+
+
 def test_each_kernel_has_its_own_rows_time_and_bytes(timeline):
     plan = fuser.jit(two_kernels).bind(X).plan
     table = tuner.tune(two_kernels, X, trials=2)

@@ -39,7 +39,7 @@ def summarize(results: Sequence[Result], folder: Path) -> None:
         table.add_row("geometric mean", "", "", "", "", *means.cells(), style="bold")
     show(table)
     out.print(f"\nThe rows are in {folder}; read them with tuner.load({str(folder)!r}).")
-    if any(not result.target.chosen and not result.error for result in winners):
+    if any(result.installed for result in results):
         out.print(f"The winners are installed in {winners_folder()}.")
 
 

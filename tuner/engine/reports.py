@@ -20,6 +20,8 @@ class Result:
     standing: Standing
     error: Exception | None = None
     """What kept the kernel from being tuned, such as a reference that cannot be computed."""
+    installed: bool = False
+    """Whether later calls get the winner."""
 
 
 @dataclass(frozen=True)

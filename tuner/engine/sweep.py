@@ -110,9 +110,9 @@ class Sweep:
                 tuning = Tuning(target, budget, lane, self._pool, self._timeout, keep)
                 now = time.monotonic()
                 error = self._tune(tuning, recorded, begin, now + (end - now) / (len(targets) - len(results)))
-                if not error and (winner := tuning.winner):
+                if winner := None if error else tuning.winner:
                     self._ledger.install(target, winner, device)
-                results.append(Result(target, device.name, tuning.standing, error))
+                results.append(Result(target, device.name, tuning.standing, error, installed=bool(winner)))
         return Report(place, results)
 
     def _tune(

@@ -44,12 +44,19 @@ class Tuning:
         self._rows: dict[int, Row] = {}
         self._compiled: dict[int, Compiled] = {}
         self._owed: set[int] = set()
-        """The installed winner, until the search has reached it. Only what has raced it may replace it."""
+        """The installed winner, until the search has reached it."""
 
     def resume(self, recorded: Sequence[Row]) -> None:
         """These rows count towards the trials, and their candidates are not measured again."""
         positions = {str(candidate): at for at, candidate in enumerate(self._candidates if recorded else ())}
         self._rows = {positions[row.params]: row for row in recorded if row.params in positions}
+        self._owed = set(self._installed) - set(self._rows)
+
+    @cached_property
+    def _installed(self) -> list[int]:
+        """The position of the installed winner, if there is one among the candidates."""
+        fields = self.target.installed(self._lane.backend.device)
+        return [at for at, candidate in enumerate(self._candidates if fields else ()) if candidate.values() == fields]
 
     @property
     def _candidates(self) -> Sequence[Candidate]:
@@ -65,7 +72,9 @@ class Tuning:
 
     @property
     def winner(self) -> Candidate | None:
-        row = None if self.target.chosen or self._owed else self.standing.winner
+        """Only what has raced a default and the installed winner may replace them."""
+        standing = self.standing
+        row = None if self.target.chosen or self._owed or not standing.default else standing.winner
         return next((self._candidates[at] for at, other in self._rows.items() if other is row), None)
 
     def run(self, deadline: float) -> None:
@@ -124,12 +133,10 @@ class Tuning:
 
     def _resumed_search(self) -> Search:
         target, device = self.target, self._lane.backend.device
-        values, installed = [candidate.values() for candidate in self._candidates], target.installed(device)
-        first = [0, *(at for at, fields in enumerate(values) if fields == installed)]
-        self._owed = set(first) - set(self._rows)
+        values = [candidate.values() for candidate in self._candidates]
         hints = Hints([self._candidates.index(each) for each in target.favourites], target.near_winners(device))
         with _optuna:
-            search = Search(values, first, self._budget.sampler, self._budget.seed, hints)
+            search = Search(values, [0, *self._installed], self._budget.sampler, self._budget.seed, hints)
         for position, row in self._rows.items():
             _tell(search, position, row)
         return search
