@@ -17,7 +17,7 @@ from tuner.engine import Budget, Ledger, Result, orders_of, sweeping
 from tuner.jobs import PlannedJob
 from tuner.search import DEFAULT, Sampler
 from tuner.tables.reader import load
-from tuner.targets import Candidate, Labels, Target, Tunable
+from tuner.targets import Candidate, Labels, Target, Tunable, read_fields
 from tuner.verify import Verifier
 from tuner.workers.station import Station
 from workloads import shape_text
@@ -132,9 +132,9 @@ def _one(targets: Sequence[Target], kernel: int | None) -> Target:
 
 def _fields(choice: Any) -> dict[str, int]:
     """Integers may be NumPy's, as they are when they come from a table."""
+    if isinstance(choice, str):
+        return read_fields(choice)
     try:
-        if isinstance(choice, str):
-            return {name: int(value) for name, value in (pair.split("=") for pair in choice.replace(",", " ").split())}
         fields = choice if isinstance(choice, Mapping) else choice.values()
         return {name: value.item() if hasattr(value, "item") else value for name, value in fields.items()}
     except (AttributeError, TypeError, ValueError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -14,7 +15,7 @@ from fuser.heuristics import table
 from fuser.loops.fusion import Fusion
 from fuser.runtime import Backend
 from tuner.verify import Verifier
-from tuner.workers.harness import Harness
+from tuner.workers.harness import InPlan
 
 
 class Candidate(Protocol):
@@ -30,6 +31,14 @@ class Candidate(Protocol):
 
 
 C = TypeVar("C", bound=Candidate)
+
+
+def read_fields(text: str) -> dict[str, int]:
+    """Of a candidate as it is printed, or as a user types it."""
+    pairs = [re.fullmatch(r"(\w+)=(-?[0-9]{1,18})", pair) for pair in text.replace(",", " ").split()]
+    if not pairs or not all(pairs):
+        raise ScheduleError(f"{text!r} is not a list of parameters; write them like 'unroll=2 threads=256'")
+    return {pair[1]: int(pair[2]) for pair in pairs if pair}
 
 
 @dataclass(frozen=True)
@@ -97,7 +106,7 @@ class Target(ABC, Generic[C]):
 
     @property
     @abstractmethod
-    def harness(self) -> Harness:
+    def harness(self) -> InPlan:
         """It is pickled, and called in the device's worker."""
 
     @property
@@ -129,12 +138,9 @@ class Target(ABC, Generic[C]):
     def only(self, candidates: Iterable[C]) -> Self:
         return replace(self, chosen=tuple({str(candidate): candidate for candidate in candidates}.values()))
 
+    @abstractmethod
     def parse(self, fields: Mapping[str, int]) -> C:
         """The default with these fields changed. Raises ScheduleError unless that is legal."""
-        wanted = self._changed(fields)
-        if found := next((candidate for candidate in self.space if candidate.values() == wanted), None):
-            return found
-        raise ScheduleError(f"{wanted} is not in the space of {self.workload}; `tuner.space` lists what is")
 
     def installed(self, device: Device) -> table.Winner | None:
         return table.lookup(*self._entry(device))

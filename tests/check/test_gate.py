@@ -6,17 +6,16 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 import fuser
 import tuner
 from fuser import runtime
 from fuser.sharing.recipes import Recipe
 from fuser.trace.dispatch import IMPLEMENTATIONS
+from tests.tuner.commands import command
 from tuner.check import junit, running
 from tuner.check.findings import Finding, Report, Status
 from tuner.check.running import Scope, run
-from tuner.cli import app
 from tuner.jobs import KernelTarget, job_of
 from workloads import WORKLOADS, WorkloadError
 
@@ -55,10 +54,6 @@ def in_an_empty_folder(monkeypatch, tmp_path):
     monkeypatch.setenv("FUSER_DEVICE", "emulator")
     monkeypatch.chdir(tmp_path)
     Path("my kernels.py").write_text(KERNELS)
-
-
-def command(line):
-    return CliRunner().invoke(app, shlex.split(line.removeprefix("tuner ")), catch_exceptions=False)
 
 
 def counts(path="junit.xml"):

@@ -1,13 +1,11 @@
-import shlex
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 import tuner
-from tuner.cli import app
+from tests.tuner.commands import command
 
 
 @pytest.fixture(autouse=True)
@@ -15,10 +13,6 @@ def in_a_folder_with_kernels(emulated, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
     shutil.copy(Path(__file__).with_name("kernels.py"), "my kernels.py")
-
-
-def command(line):
-    return CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
 
 
 def test_a_file_of_hand_written_workloads_is_swept_and_explained(timeline):

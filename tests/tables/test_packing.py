@@ -1,7 +1,10 @@
+import errno
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -78,9 +81,9 @@ def test_kernels_are_packed_too(tmp_path):
     assert [fusion.key for fusion in kernels.load(tmp_path).values()] == [fusion.key for fusion in fusions]
 
 
-def test_a_full_disk_leaves_the_table_as_it_was(tmp_path):
+def test_a_full_disk_leaves_the_table_as_it_was(tmp_path, monkeypatch):
     path = write(tmp_path, ROW)
-    path.with_suffix(".parquet.draft").symlink_to("/dev/full")
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
     with pytest.raises(TableError, match="No space left"):
         tuner.pack(tmp_path)
     assert list(path.parent.iterdir()) == [path]

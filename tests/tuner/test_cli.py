@@ -1,5 +1,4 @@
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -9,12 +8,11 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 import tuner
 from fuser.schedulers import SCHEDULERS
+from tests.tuner.commands import command
 from tests.tuner.pretending import edited, plant
-from tuner.cli import app
 from tuner.jobs import KernelTarget
 from workloads import WORKLOADS
 
@@ -25,10 +23,6 @@ ROOT = Path(__file__).parents[2]
 def in_an_empty_folder(emulated, monkeypatch, tmp_path):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
-
-
-def command(line):
-    return CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
 
 
 def lines_on_disk():

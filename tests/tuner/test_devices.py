@@ -9,14 +9,13 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 import tuner
 from fuser.device import A100, H100
 from fuser.planner import make_plan
 from fuser.runtime.emulated import EmulatorBackend
+from tests.tuner.commands import command
 from tests.tuner.pretending import TimedEmulator
-from tuner.cli import app
 from tuner.engine import Budget, Ledger, sweeping
 from tuner.engine.lane import Lane
 from tuner.jobs import PlannedJob, job_of
@@ -29,10 +28,6 @@ CASES = "sweep total-ax1 --shape 3x40 --shape 3x41 --shape 3x42 --dtype float32 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(emulated, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-
-
-def command(line):
-    return CliRunner().invoke(app, line.split(), catch_exceptions=False)
 
 
 def assert_complete(result, folder):

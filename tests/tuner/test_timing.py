@@ -7,6 +7,7 @@ import pytest
 from fuser import emulator
 from fuser.cuda import nvrtc
 from fuser.errors import DeviceError
+from fuser.integers import ceildiv
 from fuser.runtime import backend
 from tuner.timing import cupti, plain
 from tuner.timing.clock import Clock, running_clock
@@ -34,8 +35,8 @@ def test_any_ratio_reads_and_writes_each_sector_once(variant, sizes):
     transfer.target[:] = 255
     with emulator.counting() as counts:
         transfer.call(variant)()
-    assert [counts[0].read_sectors, counts[0].written_sectors] == [-(-size // 32) for size in sizes]
-    assert not (transfer.target.view(np.uint32)[: -(-sizes[1] // 4)] % 2).any()
+    assert [counts[0].read_sectors, counts[0].written_sectors] == [ceildiv(size, 32) for size in sizes]
+    assert not (transfer.target.view(np.uint32)[: ceildiv(sizes[1], 4)] % 2).any()
 
 
 @pytest.mark.parametrize("capability", [80, 90])

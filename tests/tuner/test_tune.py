@@ -218,7 +218,7 @@ def test_chosen_candidates_are_measured_in_order_and_none_is_installed(timeline)
     [
         (triple, {"params": {"threads": 33}}, "threads is 33"),
         (triple, {"params": {"colour": 1}}, "no parameter 'colour'"),
-        (triple, {"params": "threads"}, "no candidate"),
+        (triple, {"params": "threads"}, "not a list of parameters"),
         (triple, {"params": 5}, "no candidate"),
         (triple, {"params": []}, "empty"),
         (triple, {"params": {}, "kernel": -1}, "kernel=0 to 0"),

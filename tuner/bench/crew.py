@@ -1,9 +1,7 @@
 """Workers that share the device, each with one case at a time. One that dies or hangs costs one row."""
 
-import os
 import queue
 import tempfile
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +15,10 @@ from fuser.runtime import Backend
 from tuner.bench.measuring import Seat
 from tuner.bench.table import OURS, Entry, Status
 from tuner.bench.tasks import Task
+from tuner.engine.room import Room
 from tuner.errors import reason
 from tuner.workers.pool import CORES
+from tuner.workers.station import HOST_BYTES
 from tuner.workers.worker import Died, Worker
 
 FOOTPRINT = 10
@@ -31,13 +31,10 @@ class Crew:
     def __init__(self, backend: Backend, size: int, limit_s: float, record: Callable[[Entry], None]) -> None:
         self._backend, self._size, self._limit_s, self._record = backend, size, limit_s, record
         self._idle: queue.LifoQueue[Worker[Seat]] = queue.LifoQueue()
-        self._taken = 0
-        """The bytes that the running cases move."""
-        self._change = threading.Condition()
 
     def run(self, tasks: Iterable[Task]) -> None:
         """Starts each task as soon as it is given and there is room, so give the longest first."""
-        room = _memory_bytes(self._backend) // FOOTPRINT
+        room = Room(_memory_bytes(self._backend))
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(self._size) as threads, ExitStack() as workers:
             seat = partial(Seat, self._backend.name, Path(folder, "gate"), ceildiv(CORES, self._size), self._limit_s)
             for _ in range(self._size):
@@ -45,18 +42,13 @@ class Crew:
             for job in [threads.submit(self._admit, task, room) for task in tasks]:
                 job.result()
 
-    def _admit(self, task: Task, room: int) -> None:
-        with self._change:
-            self._change.wait_for(lambda: not self._taken or self._taken + task.moved_bytes <= room)
-            self._taken += task.moved_bytes
-        worker = self._idle.get()
-        try:
-            self._work(worker, task)
-        finally:
-            self._idle.put(worker)
-            with self._change:
-                self._taken -= task.moved_bytes
-                self._change.notify_all()
+    def _admit(self, task: Task, room: Room) -> None:
+        with room.taken(FOOTPRINT * task.moved_bytes):
+            worker = self._idle.get()
+            try:
+                self._work(worker, task)
+            finally:
+                self._idle.put(worker)
 
     def _work(self, worker: Worker[Seat], task: Task) -> None:
         """A peer that raises gets a second turn at the end, since other workers may have held the memory it needed."""
@@ -85,5 +77,4 @@ class Crew:
 
 
 def _memory_bytes(backend: Backend) -> int:
-    host = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return host if backend.gpu is None else min(host, backend.xp.cuda.runtime.memGetInfo()[0])
+    return HOST_BYTES if backend.gpu is None else min(HOST_BYTES, backend.xp.cuda.runtime.memGetInfo()[0])

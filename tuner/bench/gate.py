@@ -1,26 +1,21 @@
 """Gives the device to one worker at a time."""
 
-import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from fuser.runtime import Backend
+from tuner.workers.turns import taking_turns
 
 
 class Gate:
-    """The system opens it when its holder dies, and wakes the next worker without polling."""
-
     def __init__(self, path: Path, backend: Backend | None = None) -> None:
         self._path, self._backend = path, backend
         self._inside = False
 
-    @contextmanager
-    def shared(self) -> Iterator[None]:
+    def shared(self) -> AbstractContextManager[None]:
         """For work that may run beside other such work, but would disturb a holder."""
-        with self._path.open("w") as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
-            yield
+        return taking_turns(self._path, alone=False)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -28,8 +23,7 @@ class Gate:
         if self._inside:
             yield
             return
-        with self._path.open("w") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        with taking_turns(self._path, alone=True):
             self._inside = True
             try:
                 yield

@@ -53,15 +53,19 @@ def contenders(cases: Sequence[Heat]) -> list[str]:
     return [name for name in (*OURS, *PEERS) if any(name in heat.entries for heat in cases)]
 
 
+def grouped(cases: Sequence[Heat]) -> dict[str, Sequence[Heat]]:
+    """What means are taken over, by title."""
+    hard = [heat for heat in cases if heat.any.hard]
+    return {f"all {len(cases)} cases": cases} | ({f"the {len(hard)} hard ones": hard} if hard else {})
+
+
 def sections(cases: Sequence[Heat]) -> list[Section]:
     """Those that have something to say."""
     return [section for section in (_means(cases), _losses(cases), _memory(cases), _gaps(cases)) if section.lines]
 
 
 def _means(cases: Sequence[Heat]) -> Section:
-    hard = [heat for heat in cases if heat.any.hard]
-    groups = {f"all {len(cases)} cases": cases} | ({f"the {len(hard)} hard ones": hard} if hard else {})
-    names = contenders(cases)
+    groups, names = grouped(cases), contenders(cases)
     lines = [
         [name, *(_mean(group, name) for group in groups.values())]
         for name in [*names, *[BEST_PEER] * any(name in PEERS for name in names)]

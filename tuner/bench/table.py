@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.errors import TableError
-from tuner.tables.files import writing
+from tuner.tables.files import append, writing
 from tuner.tables.rows import GUARD
 from tuner.tables.writer import cell, csv_text, require_writable
 
@@ -94,8 +94,7 @@ class Table:
             file.write("" if self._whole else csv_text([COLUMNS]))
 
     def append(self, entry: Entry) -> None:
-        with writing(self.path.parent), self.path.open("a", encoding="utf-8", newline="") as file:
-            file.write(csv_text([[cell(name, getattr(entry, name)) for name in COLUMNS]]))
+        append(self.path, csv_text([[cell(name, getattr(entry, name)) for name in COLUMNS]]))
         self._hold(entry)
 
     def _hold(self, entry: Entry) -> None:

@@ -18,6 +18,7 @@ from tuner.errors import TableError, reason
 from tuner.jobs import KernelTarget, job_of
 from tuner.standings import Standing
 from tuner.tables.reader import Record
+from tuner.tables.rows import parameter_numbers
 from workloads import Case
 
 
@@ -89,7 +90,7 @@ def extra_bytes(plan: Plan) -> int:
 
 def _winner(target: KernelTarget, record: Record | None) -> Params:
     row = Standing(record.rows(**target.identity)).winner if record else None
-    values = {name: int(value) for name, value in (pair.split("=") for pair in row.params.split())} if row else {}
+    values = parameter_numbers(row.params) if row else {}
     if values.keys() != target.default.values().keys():
         raise TableError("the tables have no winner for it; run `tuner sweep`, or give their folder with --tables")
     return replace(target.default, **values)

@@ -24,7 +24,7 @@ class Devices:
     start: Callable[[ExitStack, Path, float | None], Reports]
     """Given the folder and the time limit, it starts a sweep that lasts as long as the stack."""
     backend: Backend | None = None
-    """One of them, if they are on this machine."""
+    """The one that gets the first case, if they are on this machine."""
 
 
 @contextmanager

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-import re
 from dataclasses import dataclass
 
 from fuser import runtime
 from fuser.runtime import Backend
-from workloads import Case, WorkloadError, select
+from tuner.targets import read_fields
+from workloads import Case, select
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Selection:
         pinned: str | None,
         kernel: int | None,
     ) -> Selection:
-        fields = {} if pinned is None else _fields(pinned)
+        fields = {} if pinned is None else read_fields(pinned)
         return Selection(names or [], shapes or [], dtypes or [], fields, kernel)
 
     def cases(self, backend: Backend) -> list[Case]:
@@ -42,10 +42,3 @@ def quiet_backend() -> Backend:
         return runtime.backend()
     finally:
         logging.disable(logging.NOTSET)
-
-
-def _fields(text: str) -> dict[str, int]:
-    pairs = [re.fullmatch(r"(\w+)=(-?[0-9]{1,18})", pair) for pair in text.replace(",", " ").split()]
-    if not pairs or not all(pairs):
-        raise WorkloadError(f"{text!r} is not a list of parameters; write them like 'unroll=2 threads=256'")
-    return {pair[1]: int(pair[2]) for pair in pairs if pair}

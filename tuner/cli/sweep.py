@@ -4,7 +4,7 @@ import itertools
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -40,9 +40,12 @@ def run(selection: Selection, devices: Devices, budget: Budget, folder: Path, ti
     orders: list[Order] = [partial(_targets, case, selection.kernel, selection.pinned) for case in cases]
     if emulated and not (selection.names or selection.shapes or selection.dtypes):
         cases, orders = _one_for_each_scheduler(cases, orders)
-    if devices.backend and len(orders) == 1 and (refusal := _refusal(orders[0], devices.backend)):
-        complain(f"{cases[0].name}: {reason(refusal)}")
-        return Exit.COULD_NOT_RUN
+    if devices.backend and len(orders) == 1:  # a lone case is planned first, so that a mistake leaves no folder behind
+        try:
+            orders = list(orders_of(orders[0](devices.backend)))
+        except Exception as refusal:  # a user's function may raise anything
+            complain(f"{cases[0].name}: {reason(refusal)}")
+            return Exit.COULD_NOT_RUN
     reports = []
     with ExitStack() as stack:
         sweep = devices.start(stack, folder, timeout)
@@ -72,25 +75,17 @@ def _targets(case: Case, kernel: int | None, pinned: dict[str, int], backend: Ba
     raise FuserError("it launches no kernel, so there is nothing to tune")
 
 
-def _refusal(order: Order, backend: Backend) -> Exception | None:
-    """A lone case is tried first, so that a mistake leaves no folder behind."""
-    try:
-        order(backend)
-    except Exception as error:
-        return error
-    return None
-
-
 def _one_for_each_scheduler(cases: list[Case], orders: list[Order]) -> tuple[list[Case], list[Order]]:
     """It looks at every family's first case, then at every family's second, to reach all schedulers early."""
     places: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
-    emulator, owners = runtime.backend("emulator"), {}
+    owners: dict[Target, Case] = {}
+    emulator = runtime.backend("emulator")
 
     def targets() -> Iterator[Target]:
         for case, order in sorted(zip(cases, orders, strict=True), key=lambda pair: next(places[pair[0].family])):
-            for target in () if _refusal(order, emulator) else order(emulator):
-                owners[target] = case
-                yield target
+            with suppress(Exception):  # such as a case that has no kernel of this number
+                owners.update(dict.fromkeys(planned := order(emulator), case))
+                yield from planned
 
     if not (chosen := one_for_each_scheduler(targets(), EMULATED_TRIALS)):
         return cases[:1], orders[:1]  # its refusal says why

@@ -18,7 +18,7 @@ from tuner.engine.budget import Budget, check_seconds
 from tuner.engine.lane import Lane
 from tuner.engine.ledger import Ledger
 from tuner.engine.reports import Order, Report, Result, orders_of
-from tuner.engine.room import Room
+from tuner.engine.room import Room, housed
 from tuner.engine.tuning import Tuning
 from tuner.errors import StationError, TableError
 from tuner.search import SearchError
@@ -46,8 +46,8 @@ class Sweep:
         self._lanes = [Lane(station, timeout) for _ in range(lanes) for station in stations]
         for lane in self._lanes[: len(stations)]:
             ledger.open(lane.backend.device, lane.backend.versions(), lane.station.timed)
-        self._host = Room(HOST_BYTES, "this machine")
-        self._rooms = {station: Room(station.memory_bytes, "the device") for station in stations}
+        self._host = Room(HOST_BYTES)
+        self._rooms = {station: Room(station.memory_bytes) for station in stations}
         self._threads = ThreadPoolExecutor(len(self._lanes))
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         """What the lanes' threads want done in the caller's."""
@@ -131,7 +131,7 @@ class Sweep:
 
     @contextmanager
     def _occupied(self, lane: Lane, targets: Sequence[Target]) -> Iterator[None]:
-        with self._host.taken(targets), self._rooms[lane.station].taken(targets):
+        with housed(targets, self._host, "this machine"), housed(targets, self._rooms[lane.station], "the device"):
             lane.begin(self._in_caller)
             try:
                 yield

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.bench.summary import Heat, contenders, heats
+from tuner.bench.summary import Heat, contenders, grouped, heats
 from tuner.bench.table import DEFAULT, FILE, OURS, TUNED, Table
 from tuner.errors import TableError
 from tuner.plots import canvas
@@ -69,9 +69,7 @@ def peers(cases: Sequence[Heat]) -> Picture:
 
 def peer_means(cases: Sequence[Heat]) -> Picture:
     """Each contender's geometric mean over all cases, and over the hard ones."""
-    hard = [heat for heat in cases if heat.any.hard]
-    groups = {f"all {len(cases)} cases": cases} | ({f"the {len(hard)} hard ones": hard} if hard else {})
-    names = contenders(cases)
+    groups, names = grouped(cases), contenders(cases)
     picture = Picture(10, 1.1 + 0.3 * len(names))
     panels = picture.subplots(1, len(groups), sharey=True, squeeze=False)[0]
     for axes, (title, group) in zip(panels, groups.items(), strict=True):

@@ -14,15 +14,8 @@ from matplotlib.ticker import NullLocator
 from tuner.errors import TableError
 from tuner.tables import views
 
-BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = COLOURS = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#d55e00",
-    "#cc79a7",
-    "#56b4e9",
-    "#999999",
-)
+BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#999999"
+COLOURS = BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", GREY
 """Okabe and Ito's, which colour-blind readers can tell apart."""
 RATIOS = 1, 1.1, 1.25, 1.5, 2, 3, 4
 DEFAULT_MARK: dict[str, Any] = {"marker": "o", "edgecolors": BLUE, "facecolors": "none", "s": 44, "zorder": 3}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from fuser.folders import replacing
 from tuner.errors import TableError
 from tuner.tables import kernels, sheets
 from tuner.tables.files import listing, locked, writing
@@ -61,12 +62,7 @@ def _kernels(path: Path, target: Path) -> bytes:
 
 
 def _store(target: Path, data: bytes) -> None:
-    draft = target.with_name(f"{target.name}.draft")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(target) as draft, draft.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

@@ -56,7 +56,7 @@ def parameter_values(params: str) -> dict[str, str]:
 
 
 def parameter_numbers(params: str) -> dict[str, int]:
-    """The same for a built-in scheduler, whose parameters are all integers."""
+    """The same as integers."""
     return {name: int(value) for name, value in parameter_values(params).items()}
 
 

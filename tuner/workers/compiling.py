@@ -1,7 +1,6 @@
 """Building and compiling one candidate."""
 
 import pickle
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
@@ -26,9 +25,11 @@ class Compiled:
         return sha256(repr(self.kernel).encode()).hexdigest()[:12]
 
 
-def compiled(build: Callable[[], Kernel], backend_name: str, device: Device) -> Compiled | Failure:
+def compiled_by(builder: bytes, candidate: Any, backend_name: str, device: Device) -> Compiled | Failure:
+    """The builder comes pickled, so that a worker opens it once and keeps what it has worked out."""
+    build = _opened(builder)
     try:
-        kernel = build()
+        kernel = build(candidate)
     except (ScheduleError, LimitError) as error:
         return Rejected(str(error))
     except MemoryError as error:
@@ -39,12 +40,6 @@ def compiled(build: Callable[[], Kernel], backend_name: str, device: Device) -> 
         return Compiled(kernel, compile_kernel(kernel, backend_name, device, disk=False))
     except CompileError as error:
         return Uncompiled(str(error))
-
-
-def compiled_by(builder: bytes, candidate: Any, backend_name: str, device: Device) -> Compiled | Failure:
-    """The builder comes pickled, so that a worker opens it once and keeps what it has worked out."""
-    build = _opened(builder)
-    return compiled(lambda: build(candidate), backend_name, device)
 
 
 _opened = lru_cache(maxsize=32)(pickle.loads)

@@ -16,12 +16,8 @@ from tuner.verify.checker import Run
 
 class Loaded(NamedTuple):
     run: Run
-    counted: Callable[[list[Activity]], list[Activity]] = list
+    counted: Callable[[list[Activity]], list[Activity]]
     """Picks the candidate's own launches from all that one run did."""
-
-
-Harness = Callable[[Kernel, Binary, Backend, tuple[Layout, ...]], Loaded]
-"""The layouts are those of the arrays that every run will get."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +28,7 @@ class InPlan:
     number: int
 
     def __call__(self, kernel: Kernel, binary: Binary, backend: Backend, layouts: tuple[Layout, ...]) -> Loaded:
+        """The layouts are those of the arrays that every run will get."""
         steps, number = self.plan.kernels, self.number
         plan = self.plan.with_params(number, steps[number].params, kernel)
         others = [step.kernel for step in (*steps[:number], *steps[number + 1 :])]

@@ -21,7 +21,7 @@ from tuner.timing.samples import Subject, Timing, race, screen
 from tuner.verify import Verdict, Verifier
 from tuner.verify.checker import Answers, Checker
 from tuner.workers.compiling import Compiled
-from tuner.workers.harness import Harness, Loaded
+from tuner.workers.harness import InPlan, Loaded
 from tuner.workers.pool import CORES
 from tuner.workers.station import Station
 from tuner.workers.worker import time_limit
@@ -49,7 +49,7 @@ class Rig:
     """It lives in a worker. `seconds` is the time that one candidate may take."""
 
     _checker: Checker
-    _harness: Harness
+    _harness: InPlan
 
     def __init__(self, station: Station, seconds: float) -> None:
         self._station, self._seconds = station, seconds
@@ -68,7 +68,7 @@ class Rig:
     def adopt(self, answers: Answers) -> None:
         self._checker = Checker(answers, self._backend)
 
-    def aim(self, harness: Harness, read_bytes: int, written_bytes: int) -> float | None:
+    def aim(self, harness: InPlan, read_bytes: int, written_bytes: int) -> float | None:
         """Turns to one kernel of the job, and gives its floor."""
         self._harness = harness
         with self._turn(0):

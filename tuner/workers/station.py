@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +14,7 @@ import numpy as np
 from fuser import runtime
 from fuser.runtime import Backend, Layout
 from tuner.timing.clock import Clock, running_clock
+from tuner.workers.turns import taking_turns
 
 HOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
@@ -44,27 +43,19 @@ class Station:
         """In a worker. Several may start at once, but not while another one is timing."""
         if self.gpu is not None:
             import_module("cupy")
-        with self._locked(fcntl.LOCK_SH):
+        with self._locked(alone=False):
             backend = self.backend()
             stack.enter_context(backend.current())
             clock = stack.enter_context(running_clock(backend)) if self.timed else None
             backend.wait(backend.memory.stream())
         return backend, clock
 
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Whoever times has the GPU alone. The system ends the turn of a worker that dies."""
-        with self._locked(fcntl.LOCK_EX if self.timed else fcntl.LOCK_SH):
-            yield
+    def turn(self) -> AbstractContextManager[None]:
+        """Whoever times has the GPU alone."""
+        return self._locked(alone=self.timed)
 
-    @contextmanager
-    def _locked(self, mode: int) -> Iterator[None]:
-        with ExitStack() as stack:
-            if self.lock:
-                file = os.open(self.lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-                stack.callback(os.close, file)
-                fcntl.flock(file, mode)
-            yield
+    def _locked(self, alone: bool) -> AbstractContextManager[None]:
+        return taking_turns(self.lock, alone=alone) if self.lock else nullcontext()
 
 
 def gpu_backend(number: int) -> Backend:

@@ -7,11 +7,11 @@ import typer
 
 from tuner.cli.console import refusing_in_one_line
 from tuner.cli.options import Dtypes, Shapes
-from tuner.cli.recorded import DeviceName
+from tuner.cli.recorded import DeviceName, Folder
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `tuner sweep --out` wrote.")] = Path("results"),
+    folder: Folder = Path("results"),
     later: Annotated[
         Path | None, typer.Argument(metavar="[NEW]", help="A later run, to be held against DIR.", show_default=False)
     ] = None,

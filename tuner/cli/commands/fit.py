@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from tuner.cli.console import refusing_in_one_line
-from tuner.cli.recorded import DeviceName
+from tuner.cli.recorded import DeviceName, Folder
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `tuner sweep --out` wrote.")] = Path("results"),
+    folder: Folder = Path("results"),
     device: DeviceName = None,
     exclude: Annotated[
         list[str] | None,
