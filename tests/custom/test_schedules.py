@@ -1,3 +1,5 @@
+from types import ModuleType
+
 import numpy as np
 import pytest
 
@@ -75,6 +77,27 @@ def test_an_edit_shows_in_the_digest_wherever_it_is():
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "size = lambda n: n * 2",
+        "import functools\nsize = functools.cache(lambda n: n * 2)",
+        "class Sizes:\n  def size(self, n): return n * 2\nsize = Sizes().size",
+    ],
+    ids=["plain", "cached", "method"],
+)
+def test_a_helper_in_a_neighbouring_module_counts_unless_that_is_a_library(text):
+    def of(source, file="/project/helpers.py"):
+        helpers = ModuleType("helpers")
+        helpers.__file__, helpers.helpers = file, helpers
+        exec(source, vars(helpers))
+        return digest(eval("lambda n: helpers.helpers.size(n)", {"helpers": helpers}), lambda n: helpers.size(n))
+
+    other, library = text.replace("* 2", "* 4"), "/env/site-packages/helpers.py"
+    assert of(f"{text}\nunused = 1") == of(text) != of(other)
+    assert of(text, library) == of(other, library)
+
+
+@pytest.mark.parametrize(
     ("rewrite", "error", "message"),
     [
         (lambda loops, n: loops, DefinitionError, r"by name: \(nest, n\)"),
@@ -93,4 +116,5 @@ def test_mistakes(rewrite, error, message):
 
 def test_a_local_schedule_reaches_the_workers_of_a_check():
     scheduled = by_rows(fuser.jit(lambda x: x + 1))
-    tuner.testing.check(tuner.workload(shapes="40x3")(scheduled), edges=0)
+    report = tuner.testing.check(tuner.workload(shapes="40x3")(scheduled), edges=0)
+    assert [(finding.status, finding.params) for finding in report.findings] == [("passed", {"threads": 32})]

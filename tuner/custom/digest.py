@@ -3,16 +3,18 @@
 import dis
 import sysconfig
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
-from types import CodeType, FunctionType
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 import fuser
 
-_LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib")), *fuser.__path__)
+_LIBRARIES = (sysconfig.get_path("stdlib"), *fuser.__path__)
+_CACHED = type(cache(abs))
 
 
 def digest(*values: Any) -> str:
@@ -39,18 +41,35 @@ def _content(value: Any, seen: set[int], root: bool = False) -> Any:
             return inner((value.func, value.args, value.keywords))
         case fuser.Jitted():
             return inner(value.function, root=root)
+        case MethodType():
+            return inner(value.__func__, root=root)
         case CodeType():
             return inner((value.co_code, value.co_consts, value.co_names, value.co_varnames))
-        case FunctionType() if root or not value.__code__.co_filename.startswith(_LIBRARIES):
-            named = [value.__globals__.get(name) for name in _names(value.__code__)]
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        case FunctionType() if root or _is_own(value.__code__.co_filename):
+            attributes = set(_names(value.__code__, "LOAD_ATTR", "LOAD_METHOD"))
+            named = [_used(value.__globals__.get(name), attributes) for name in _names(value.__code__, "LOAD_GLOBAL")]
+            cells = [_used(cell.cell_contents, attributes) for cell in value.__closure__ or ()]
             return inner((value.__code__, value.__defaults__, value.__kwdefaults__, cells, named))
+        case _ if type(value) is _CACHED:
+            return inner(value.__wrapped__, root=root)
     return type(value).__name__
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    """Of the globals that it reads. `co_names` would add attributes, which may have namesakes among them."""
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+def _is_own(file: str) -> bool:
+    path = Path(file)
+    return not any(map(path.is_relative_to, _LIBRARIES)) and not {"site-packages", "dist-packages"} & set(path.parts)
+
+
+def _used(value: Any, attributes: set[str]) -> Any:
+    """A module of the user's stands for those of its members that a function names."""
+    if not (isinstance(value, ModuleType) and (file := vars(value).get("__file__")) and _is_own(file)):
+        return value
+    return {name: _used(vars(value)[name], attributes - {name}) for name in sorted(attributes & vars(value).keys())}
+
+
+def _names(code: CodeType, *operations: str) -> Iterator[str]:
+    """Those that it reads by these operations. `co_names` would not tell globals from attributes."""
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname in operations)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _names(constant, *operations)
