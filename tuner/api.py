@@ -88,7 +88,7 @@ def _run(
     backend: Backend, targets: Sequence[Target], budget: Budget, out: Folder | None, timeout: float | None
 ) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch if out is None else out).expanduser()
+        folder = Path(scratch if out is None else out)
         with sweeping([Station.of(backend)], Ledger(folder), timeout) as sweep:
             for result in sweep.run(orders_of(targets), budget):
                 if result.error:

@@ -207,6 +207,7 @@ def test_markdown_and_the_plot_need_no_gpu(table, tmp_path):
         ([], "needs an NVIDIA GPU"),
         (["sofmax"], "did you mean softmax"),
         (["--peers", "cupy,numba"], "no peer is called 'numba'"),
+        (["--limit", "inf"], "limit must be a positive number"),
         (["--markdown"], "holds no benchmark"),
     ],
 )

@@ -152,12 +152,20 @@ def launching(*arguments):
         ({"reference": lambda x, scale=1: np.sort(x)}, "declare them, like outputs="),
         ({"outputs": lambda x: x}, "outputs must return"),
         ({"rtol": -1}, "not negative"),
+        ({"fill": "zero"}, "fill is 'zero'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_mistakes_in_the_definition(changes, message):
     with pytest.raises(DefinitionError, match=message):
         summing(**changes)(X)
+
+
+@pytest.mark.parametrize("fill", [-1, 256, 0.5, np.inf, np.nan])
+def test_a_fill_that_the_result_cannot_hold_is_refused(fill):
+    rules = {"params": {"N": [1]}, "launch": lambda out: (1, 1, (out,)), "reference": lambda x: x + 1}
+    with pytest.raises(DefinitionError, match="which is uint8, can hold"):
+        tuner.CudaKernel("__global__ void k(unsigned char* out) {}", "k", fill=fill, **rules)(BYTES)
 
 
 def test_mistakes_in_the_call():

@@ -111,6 +111,12 @@ def test_an_export_opens_in_optuna_and_gains_what_was_recorded_since(tmp_path, n
     assert study.best_params == {"tile": 32, "registers": 64}
 
 
+def test_an_export_says_that_a_databases_driver_is_missing(tmp_path):
+    write(tmp_path, ROW)
+    with pytest.raises(SearchError, match=r"^Optuna needs a package that is missing.*DB access"):
+        tuner.export(tmp_path, f"sqlite+pysqlcipher:///{tmp_path}/studies.db")
+
+
 def test_an_export_leaves_a_file_of_another_kind_alone(tmp_path):
     record(tmp_path, 256, ODD)
     (path,) = tmp_path.glob("*/*.csv")

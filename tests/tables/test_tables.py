@@ -198,6 +198,12 @@ def test_a_row_that_did_not_fit_leaves_no_half_line(tmp_path):
     assert tuner.load(tmp_path)["shape"].tolist() == ["1024", "3"]
 
 
+def test_a_tilde_is_the_home_folder_for_writing_and_reading_alike(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Writer(Path("~/rows"), H100, {}).append([(ROW, Tiles(8))])
+    assert len(tuner.load("~/rows")) == len(tuner.load(tmp_path / "rows")) == len(tuner.pack("~/rows")) == 1
+
+
 def test_a_missing_folder_is_an_error(tmp_path):
     with pytest.raises(TableError, match="not a folder"):
         tuner.load(tmp_path / "typo")

@@ -24,6 +24,7 @@ from tuner.bench.table import FILE, OURS, Entry, Status, Table
 from tuner.bench.tasks import task_of
 from tuner.cli.console import Exit, complain, errors, out, show
 from tuner.cli.selection import quiet_backend
+from tuner.engine.budget import check_seconds
 from tuner.errors import TableError
 from tuner.tables.files import writing
 from tuner.tables.reader import Record
@@ -41,6 +42,7 @@ def run(
     workers: int | None,
     limit_s: float,
 ) -> Exit:
+    check_seconds("limit", limit_s)
     cases, rivals, backend = select(names), _peers(peers), quiet_backend()
     if backend.gpu is None:
         raise DeviceError("a benchmark needs an NVIDIA GPU; without one, --markdown shows a table recorded elsewhere")

@@ -27,8 +27,8 @@ def report(folder: str | os.PathLike[str] = "results", out: str | os.PathLike[st
 
     Each GPU model has a part of its own.
     """
-    folder = Path(folder)
-    path = Path(out or folder)
+    folder = Path(folder).expanduser()
+    path = Path(out or folder).expanduser()
     path = path / FILE if path.is_dir() or not out else path
     if path.suffix.lower() not in (".html", ".htm"):
         raise TableError(f"{path} is no name for a page; give one that ends in .html")

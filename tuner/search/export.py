@@ -42,6 +42,8 @@ def export(
     try:
         with quietly(), _opened(address_of(storage)) as opened:
             return [_write(rows, opened) for rows in kernels]
+    except SearchError:
+        raise
     except (OSError, ValueError, RuntimeError, SQLAlchemyError, StorageInternalError) as error:
         cause = str(getattr(error, "orig", error)).partition("\n")[0]
         raise SearchError(f"cannot write studies to {storage} ({cause}); give a new file, or Optuna's") from error

@@ -114,6 +114,6 @@ def quietly() -> Iterator[None]:
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             yield
     except ImportError as error:
-        raise SearchError(f"this sampler needs a package that is missing ({error}); install it") from error
+        raise SearchError(f"Optuna needs a package that is missing ({error}); install it") from error
     finally:
         optuna.logging.set_verbosity(verbosity)

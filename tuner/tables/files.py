@@ -15,7 +15,7 @@ def listing(folder: Path, *endings: str) -> list[Path]:
 
     A file is packed before it is removed. So read the text files before listing the packed ones, and none is missed.
     """
-    if not folder.is_dir():
+    if not (folder := folder.expanduser()).is_dir():
         raise TableError(f"{folder} is not a folder; give the one that `tuner sweep --out` wrote")
     found = (path for pattern in ("[!.]*", "[!.]*/[!.]*") for path in folder.glob(pattern))
     return [path for path in found if path.name.lower().endswith(endings) and not path.is_dir()]

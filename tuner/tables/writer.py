@@ -34,7 +34,7 @@ class Writer:
     """Raises TableError at once if the folder cannot be written."""
 
     def __init__(self, folder: Path, device: Device, versions: Mapping[str, str]) -> None:
-        self._folder = folder / folder_name(device.name)
+        self._folder = folder.expanduser() / folder_name(device.name)
         self._about = {"format": FORMAT, "device": asdict(device), "versions": dict(versions)}
         self._run = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"
         self._described: set[str] = set()

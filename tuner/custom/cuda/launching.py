@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -179,15 +180,23 @@ def _place(value: Any, parameter: Parameter) -> int:
     return value.place
 
 
+def _fill_bits(value: float, result: Operand) -> np.ndarray:
+    with suppress(TypeError, ValueError, OverflowError):
+        held = np.array(value, result.dtype)
+        if not held.ndim and (kind(result.dtype) == "f" or held == value):
+            return held.view(f"u{result.itemsize}")
+    raise DefinitionError(f"fill is {value!r}; give a number that {result.name}, which is {result.dtype}, can hold")
+
+
 def _filling(skipped: int, results: Sequence[Operand], value: float) -> str:
     """All launches get the same arguments, so this kernel's own follow those of the user's."""
     parameters, loops = ["char"] * skipped, []
     for n, result in enumerate(results):
-        bits = np.dtype(f"u{result.itemsize}")
-        parameters += [f"{C_NAMES[bits.name][0]}* fuser_to{n}", f"long long fuser_size{n}"]
+        bits = _fill_bits(value, result)
+        parameters += [f"{C_NAMES[bits.dtype.name][0]}* fuser_to{n}", f"long long fuser_size{n}"]
         loops.append(
             f"  for (long long fuser_at = blockIdx.x * blockDim.x + threadIdx.x; fuser_at < fuser_size{n}; "
             f"fuser_at += gridDim.x * blockDim.x)\n"
-            f"    fuser_to{n}[fuser_at] = {np.array(value, result.dtype).view(bits)}u;\n"
+            f"    fuser_to{n}[fuser_at] = {bits}u;\n"
         )
     return f'\nextern "C" __global__ void {_FILL}({", ".join(parameters)}) {{\n{"".join(loops)}}}'
