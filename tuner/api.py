@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from tuner.engine import Budget, Ledger, Result, orders_of, sweeping
 from tuner.jobs import PlannedJob
 from tuner.search import DEFAULT, Sampler
 from tuner.tables.reader import load
+from tuner.tables.rows import one_line
 from tuner.targets import Candidate, Labels, Target, Tunable, read_fields
 from tuner.verify import Verifier
 from tuner.workers.station import Station
@@ -113,7 +115,8 @@ def _targets(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> t
 
 
 def labels_of(name: str, arrays: Sequence[Any]) -> Labels:
-    """A function is known by its first array."""
+    """A function is known by its first array, and by its name as a table stores that."""
+    name = one_line(name)
     if not arrays:
         return Labels(name, "", "")
     first = describe(arrays[0])
@@ -125,7 +128,7 @@ def _one(targets: Sequence[Target], kernel: int | None) -> Target:
         raise ScheduleError("this call launches no kernel, so it has no candidates")
     if kernel is None and len(targets) == 1:
         return targets[0]
-    if kernel is None or kernel not in range(len(targets)):
+    if not isinstance(kernel, Integral) or kernel not in range(len(targets)):
         raise ScheduleError(f"this call has {len(targets)} kernels; choose one with kernel=0 to {len(targets) - 1}")
     return targets[kernel]
 

@@ -10,6 +10,7 @@ from fuser import runtime
 from fuser.errors import FuserError
 from tuner.check.findings import Report, Status
 from tuner.check.running import Scope, run
+from tuner.targets import read_fields
 from workloads import cases_of, select
 from workloads.own.declaring import several
 
@@ -35,7 +36,7 @@ def check(
     draws: int = 1,
     results: str | os.PathLike[str] | None = None,
     kernel: int | None = None,
-    params: Mapping[str, int] | None = None,
+    params: Mapping[str, int] | str | None = None,
     timeout: float | None = None,
 ) -> Report:
     """Holds a function's kernels against NumPy, at its shapes and at edge shapes and layouts around them.
@@ -55,7 +56,7 @@ def check(
         layouts=several(layouts or None),
         results=None if results is None else Path(results),
         kernel=kernel,
-        pinned=params or {},
+        pinned=read_fields(params) if isinstance(params, str) else params or {},
         timeout=timeout,
         at_hand=not named,
     )

@@ -209,6 +209,11 @@ def test_from_pytest_a_failure_gives_the_call_that_reproduces_it(monkeypatch):
         eval(str(failure.value).partition("reproduce it: ")[2], {"tuner": tuner, "shifted": shifted})
 
 
+def test_from_pytest_params_may_be_the_text_of_a_row():
+    (finding,) = tuner.testing.check("stencil", params="threads=64", edges=0).findings
+    assert (finding.origin, finding.params["threads"]) == ("pinned", 64)
+
+
 def test_from_pytest_what_cannot_run_is_an_error():
     with pytest.raises(tuner.testing.CouldNotRun, match=r"reproduce it: tuner check 'my kernels\.py::crashing'"):
         tuner.testing.check("my kernels.py::crashing", edges=0)

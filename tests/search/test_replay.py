@@ -2,6 +2,7 @@ import math
 import shlex
 from dataclasses import replace
 
+import numpy as np
 import optuna
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
@@ -31,7 +32,7 @@ def test_exhaustive_search_takes_as_many_trials_as_the_best_is_far_down_the_list
     count = record(tmp_path, SIZE, ODD, failing=[1])
     result = tuner.replay(tmp_path, ["exhaustive"], seeds=1)
     assert result.runs[["candidates", "trials", "regret"]].values.tolist() == [[count, 20, 1]]
-    cut = tuner.replay(tmp_path, ["exhaustive"], seeds=1, trials=19, in_flight=4)
+    cut = tuner.replay(tmp_path, ["exhaustive"], seeds=np.int64(1), trials=19, in_flight=4)
     assert cut.runs[["trials", "regret"]].values.tolist() == [[math.inf, 1.1]]
     assert tuner.replay(tmp_path, ["exhaustive"], seeds=1, within=0.15).summary["exhaustive"] == 15
 

@@ -143,6 +143,11 @@ def test_a_jitted_method_is_held_against_its_plain_function():
     assert tuner.tune(Layer().apply, X, trials=1).status.tolist() == ["ok"]
 
 
+def test_a_function_gets_its_rows_whatever_it_is_called(monkeypatch):
+    monkeypatch.setattr(triple, "__name__", "times  three\n")
+    assert tuner.measure(triple, X, params={}).workload.tolist() == ["times three"]
+
+
 def test_a_long_formula_reaches_the_workers():
     def chain(x):
         for step in range(200):
@@ -222,6 +227,7 @@ def test_chosen_candidates_are_measured_in_order_and_none_is_installed(timeline)
         (triple, {"params": 5}, "no candidate"),
         (triple, {"params": []}, "empty"),
         (triple, {"params": {}, "kernel": -1}, "kernel=0 to 0"),
+        (triple, {"params": {}, "kernel": 0.0}, "kernel=0 to 0"),
         (two_kernels, {"params": {}}, "choose one"),
     ],
 )

@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 
 import pandas as pd
@@ -95,7 +96,7 @@ def _check(within: float, start: str, **counts: int) -> None:
     if start not in STARTS:
         raise SearchError(f"start must be one of {', '.join(STARTS)}, not {start!r}")
     for name, count in counts.items():
-        if not isinstance(count, int) or count < 1:
+        if not isinstance(count, Integral) or count < 1:
             raise SearchError(f"{name} must be a positive integer, not {count!r}")
 
 
