@@ -39,9 +39,8 @@ def _not_negative(stages: Sequence[Stage]) -> set[Expr | Tensor]:
                     found.add(e)
                 case Op("add" | "multiply" | "divide" | "where", (*_, a, b)) if a in found and b in found:
                     found.add(e)
-        if stage.reducer is REDUCERS["max_exp_sum"] or (
-            stage.reducer in (None, REDUCERS["add"]) and found.issuperset(stage.values)
-        ):
+        keeps_sign = not stage.operands and stage.reducer in (None, REDUCERS["add"])
+        if stage.reducer is REDUCERS["max_exp_sum"] or (keeps_sign and found.issuperset(stage.values)):
             found.add(stage.tensors[-1])
     return found
 
