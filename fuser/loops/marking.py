@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from fuser.errors import ScheduleError
@@ -31,6 +32,11 @@ def marked(nest: LoopNest, marks: Mapping[Loop, Mark]) -> LoopNest:
             state = f"bound to {mark_text(old)}" if isinstance(old, Binding) else mark_text(old)
             raise ScheduleError(f"{loop.name} is already {state}; split it, and use the inner part")
     return replace(nest, marks={**nest.marks, **{loop.id: mark for loop, mark in marks.items()}})
+
+
+def is_count(given: object, least: int) -> bool:
+    """Whether it is an integer, of Python or of NumPy, and at least so large."""
+    return isinstance(given, Integral) and not isinstance(given, bool) and int(given) >= least
 
 
 def constant_extent(loop: Loop, verb: str) -> int:
@@ -67,12 +73,12 @@ def bind(nest: LoopNest, loops: Loop | Sequence[Loop], to: str) -> LoopNest:
     """Runs loops in parallel: one as `"threadIdx.x"` and the like, or several, outermost first, as the digits
     of the flat `"thread"`, `"cluster"` or `"block"` number."""
     chosen = nest.several(loops)
-    if to in CUDA_NAMES and len(chosen) == 1:
-        bindings = {chosen[0]: CUDA_NAMES[to]}
-    elif to in _LEVELS:
-        bindings = {loop: Binding(_LEVELS[to], rank) for rank, loop in enumerate(reversed(chosen))}
-    else:
+    if to not in (*_LEVELS, *(CUDA_NAMES if len(chosen) == 1 else ())):
         raise ScheduleError(f"bind loops to thread, cluster or block, or one loop to one of {', '.join(CUDA_NAMES)}")
+    if to in CUDA_NAMES:
+        bindings = {chosen[0]: CUDA_NAMES[to]}
+    else:
+        bindings = {loop: Binding(_LEVELS[to], rank) for rank, loop in enumerate(reversed(chosen))}
     for loop, binding in bindings.items():
         if binding.level != "block":
             constant_extent(loop, "bind")
@@ -103,9 +109,12 @@ def vectorize(nest: LoopNest, loop: Loop) -> LoopNest:
 
 def launch(nest: LoopNest, *, resident: int = 1, cooperative: bool = False, streaming: Iterable[str] = ()) -> LoopNest:
     """Sets the launch options, which are described with the fields of `LoopNest`."""
-    if type(resident) is not int or resident < 1:
+    if not is_count(resident, 1):
         raise ScheduleError(f"resident is a number of blocks, 1 or more, not {resident!r}")
     names = [array.name for array in nest.arrays]
-    if isinstance(streaming, str | bool) or not (hinted := frozenset(streaming)) <= set(names):
+    listed = isinstance(streaming, Iterable) and not isinstance(streaming, str)
+    if not listed or not (hinted := frozenset(streaming)) <= set(names):
         raise ScheduleError(f"streaming is a list of some of the arrays {', '.join(names)}, not {streaming!r}")
-    return replace(nest, resident=resident, cooperative=cooperative, streaming=hinted)
+    if cooperative not in (True, False):
+        raise ScheduleError(f"cooperative is True or False, not {cooperative!r}")
+    return replace(nest, resident=int(resident), cooperative=bool(cooperative), streaming=hinted)

@@ -42,6 +42,10 @@ def _operation(rewrite: Callable[Concatenate[LoopNest, P], LoopNest]) -> Callabl
     return checked
 
 
+def _one_or_many(given: Any) -> Iterable[Any]:
+    return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class LoopNest:
     name: str
@@ -123,7 +127,7 @@ class LoopNest:
         raise ScheduleError(f"there is no stage {stage!r}; the stages are {', '.join(self.stages)}")
 
     def named(self, stages: str | Iterable[str]) -> list[Statement]:
-        return [self.statement(stage) for stage in dict.fromkeys([stages] if isinstance(stages, str) else stages)]
+        return list(dict.fromkeys(map(self.statement, _one_or_many(stages))))
 
     def loops_of(self, stage: str) -> tuple[Loop, ...]:
         """Outermost first."""
@@ -142,16 +146,17 @@ class LoopNest:
     def current(self, loop: Loop) -> Loop:
         """The loop that a handle stands for now."""
         found = loop.id if isinstance(loop, Loop) else -1
-        while found not in self._loops and found in self.successors:
-            found = self.successors[found]
+        for _ in self.successors:  # No more steps than that, since two loops may each have taken the other's place.
+            if found in self._loops:
+                break
+            found = self.successors.get(found, -1)
         if found not in self._loops:
             raise ScheduleError(f"{loop!r} is no loop of this nest; `loops_of` gives the current ones")
         return self._loops[found]
 
     def several(self, loops: Loop | Iterable[Loop]) -> list[Loop]:
         """The same for one handle or several."""
-        many = isinstance(loops, Iterable) and not isinstance(loops, str)
-        return [self.current(loop) for loop in (loops if many else [loops])]  # type: ignore[arg-type, union-attr]
+        return [self.current(loop) for loop in _one_or_many(loops)]
 
     def statements_in(self, *loops: Loop) -> list[Statement]:
         return [statement for statement in self.statements if any(loop in statement.loops for loop in loops)]

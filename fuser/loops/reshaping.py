@@ -14,7 +14,7 @@ from fuser.ir.dtypes import INDEX
 from fuser.ir.expr import Expr, loads
 from fuser.ir.rewrite import substituter
 from fuser.loops.dependence import reads_from
-from fuser.loops.marking import check_marks, marked
+from fuser.loops.marking import check_marks, is_count, marked
 from fuser.loops.nodes import Loop, Reduce, Scan, Statement, Store, loops_in
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def exchange_loops(
 
 
 def check_factors(loop: Loop, factors: Sequence[int]) -> list[int]:
-    if not factors or any(isinstance(f, bool) or not isinstance(f, Integral) or f < 1 for f in factors):
+    if not factors or not all(is_count(factor, 1) for factor in factors):
         raise ScheduleError(f"{loop.name} can be split by positive integers, not by {list(factors)}")
     return [int(factor) for factor in factors]
 

@@ -12,6 +12,7 @@ from fuser.ir.dtypes import DType
 from fuser.ir.expr import Expr, Load, load
 from fuser.ir.rewrite import rewriter
 from fuser.loops.dependence import common, depths, reads_from, shareable
+from fuser.loops.marking import is_count
 from fuser.loops.nodes import Buffer, Loop, Memory, Statement, Store, common_mask, digits
 from fuser.loops.reshaping import fresh_loops
 
@@ -106,8 +107,9 @@ def cache(
     its own inside `at`, unless `own_loops` is false. `ahead` makes it asynchronous, that many iterations early.
     """
     check_memory(memory, "register", "shared")
-    if ahead is not None and (memory != "shared" or type(ahead) is not int or ahead < 0):
+    if ahead is not None and (memory != "shared" or not is_count(ahead, 0)):
         raise ScheduleError("only a copy in 'shared' memory can be fetched ahead, by 0 or more iterations")
+    ahead = None if ahead is None else int(ahead)
     reads = dict.fromkeys(read for s in nest.statements for read in s.reads if read.source.name == source)
     if not reads:
         known = sorted({read.source.name for s in nest.statements for read in s.reads})

@@ -5,6 +5,7 @@ import pytest
 
 import fuser
 from fuser import ScheduleError
+from fuser.integers import ceildiv
 from tests.hand.checking import Case, chain, extents, headers, lines, numbers, row_sums, softmax, spread
 
 
@@ -20,7 +21,7 @@ def from_five(x):
 def test_a_mask_stays_only_where_it_is_needed(size, masked):
     case = Case(doubled, numbers(size))
     nest = case.check(case.nest.split_with_mask(*case.nest.loops_of("out"), np.int64(4)))
-    assert extents(nest, "out") == [-(-size // 4), 4]
+    assert extents(nest, "out") == [ceildiv(size, 4), 4]
     assert any(line.startswith("if ") for line in lines(nest)) == masked
 
 
@@ -213,6 +214,10 @@ REFUSALS = {
     "reduces over part of a cluster": lambda nest, i, j: nest.bind([i, j], "cluster"),
     "1 or more": lambda nest, i, j: nest.launch(resident=0),
     "some of the arrays x, out": lambda nest, i, j: nest.launch(streaming=["y"]),
+    "x, out, not 3": lambda nest, i, j: nest.launch(streaming=3),
+    "True or False, not 'yes'": lambda nest, i, j: nest.launch(cooperative="yes"),
+    "bind loops to thread": lambda nest, i, j: nest.bind(j, ["threadIdx.x"]),
+    "there is no stage 3": lambda nest, i, j: nest.rfactor(3, keep=j),
 }
 
 
@@ -224,6 +229,24 @@ def test_an_illegal_operation_is_refused_at_once(cause):
     nest = Case(sums, numbers(4, 6)).nest
     with pytest.raises(ScheduleError, match=cause):
         REFUSALS[cause](nest, *nest.loops_of("sum"))
+
+
+def test_a_count_may_be_one_of_numpys_integers():
+    case = Case(doubled, numbers(4, 6))
+    row, _ = case.nest.loops_of("out")
+    plain, wrapped = (case.nest.cache("x", row, "shared", ahead=n).launch(resident=n) for n in (2, np.int64(2)))
+    assert case.check(wrapped).cuda() == plain.cuda()
+
+
+def test_a_handle_is_refused_once_two_loops_that_replaced_each_other_are_gone():
+    def two(x):
+        return fuser.stage("b", x * 2), fuser.stage("a", x + 1) * 3
+
+    nest = Case(two, numbers(4, 6)).nest
+    (_, a), (row, b), (out_row, out) = map(nest.loops_of, ("a", "b", "out1"))
+    nest = nest.share(a, b).compute_at("a", out).share(a, out).share(row, out_row).merge(row, a)
+    with pytest.raises(ScheduleError, match="is no loop of this nest"):
+        nest.unroll(a)
 
 
 def test_refusals_across_stages():
