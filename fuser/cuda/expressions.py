@@ -8,12 +8,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fuser.ir.dtypes import BOOL, C_TYPES, FLOAT16, FLOAT32, FLOAT64, INDEX, DType, is_half, kind
+from fuser.ir.dtypes import BOOL, C_TYPES, FLOAT16, FLOAT32, FLOAT64, INDEX, INT64, DType, is_half, kind
 from fuser.ir.expr import Affine, Const, Expr, Op
 from fuser.ir.ops import OPS
 from fuser.ir.text import affine_text
 
 _INT_MAX = 2**31 - 1
+_INFIX = {"multiply": "*", "bitwise_xor": "^", "left_shift": "<<"}
 
 
 def c_type(e: Expr) -> str:
@@ -33,13 +34,9 @@ def literal(value: float, dtype: DType) -> str:
     if dtype == BOOL:
         return "true" if value else "false"
     if dtype is INDEX:
-        return (
-            f"{value}"
-            if abs(value) <= _INT_MAX
-            else f"i64({value % 2**64}ull)"
-            if abs(value) >= 2**63
-            else f"{value}ll"
-        )
+        if abs(value) >= 2**63:
+            return f"i64({value % 2**64}ull)"
+        return f"{value}" if abs(value) <= _INT_MAX else f"{value}ll"
     if kind(dtype) != "f":
         return f"{C_TYPES[dtype]}({value if abs(value) <= _INT_MAX else f'{value % 2**64}ull'})"
     bits = int(np.asarray(value).astype(dtype).view(f"u{dtype.itemsize}"))
@@ -89,7 +86,7 @@ def _index(e: Expr, text: Callable[[Expr], str]) -> str:
         case Op("minimum" | "maximum" as name):
             spelled = f"{name}<{'i64' if wide else 'int'}>({args[0]}, {args[1]})"
         case Op(name):
-            spelled = f"{tight[0]} {dict(multiply='*', bitwise_xor='^', left_shift='<<')[name]} {tight[1]}"  # noqa: C408
+            spelled = f"{tight[0]} {_INFIX[name]} {tight[1]}"
     return f"int({spelled})" if wide and c_type(e) == "int" else spelled
 
 
@@ -107,7 +104,7 @@ def operation(e: Expr, text: Callable[[Expr], str]) -> str:
         case Op("bitwise_and", (a, b)) if e.dtype == BOOL:
             return f"{enclosed(text(a))} && {enclosed(text(b))}"
         case Op(name, args) if name in OPS:
-            dtype = np.dtype(np.int64) if args[0].dtype is INDEX else args[0].dtype
+            dtype = INT64 if args[0].dtype is INDEX else args[0].dtype
             spelled = OPS[name].spelling(dtype).format(*(enclosed(text(arg)) for arg in args))
             promoted = e.dtype.itemsize < 4 and (e.dtype != BOOL or dtype == BOOL)
             return f"{c_type(e)}({spelled})" if promoted else spelled

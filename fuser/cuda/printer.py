@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from fuser.cuda.expressions import c_type, enclosed, literal, operation
 from fuser.cuda.kernel import ALONE, Kernel, Launch, Link, Pointer
 from fuser.errors import ScheduleError
+from fuser.integers import ceildiv
 from fuser.ir.dtypes import C_TYPES
 from fuser.ir.expr import Const, Expr, Load, Var, ordered, walk
 from fuser.ir.rewrite import evaluate
@@ -206,7 +207,7 @@ def _entry(routine: Routine, name: str, parameters: str, names: _Names, link: Li
         if storage.memory == "shared":
             c_name = C_TYPES[storage.dtype]
             body.lines.append(f"  {c_name}* const {body.name(storage)} = ({c_name}*)(shared_memory() + {shared});")
-            shared += -(-storage.size.hi * storage.dtype.itemsize // _SHARED_ALIGNMENT) * _SHARED_ALIGNMENT
+            shared += ceildiv(storage.size.hi * storage.dtype.itemsize, _SHARED_ALIGNMENT) * _SHARED_ALIGNMENT
     if shared > nest.device.shared_per_block:
         raise ScheduleError(
             f"{shared:,} bytes of shared memory are more than the {nest.device.shared_per_block:,} "
@@ -214,9 +215,8 @@ def _entry(routine: Routine, name: str, parameters: str, names: _Names, link: Li
         )
     cooperative = any(isinstance(node, Barrier) and node.level == "grid" for node in descend(routine.body))
     overlaps = nest.device.capability >= 90 and not cooperative
-    body.lines += ["  await_previous();"] * (link.follows and overlaps) + ["  release_next();"] * (
-        link.leads and overlaps
-    )
+    if overlaps:
+        body.lines += ["  await_previous();"] * link.follows + ["  release_next();"] * link.leads
     body.block(routine.body, {}, "  ")
     cluster = f" CLUSTER({threads.cluster})" if threads.cluster > 1 else ""
     # Told to fit one block, ptxas takes every register it can get; told nothing, it is frugal.

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
 from fuser.errors import DeviceError
-from fuser.folders import cache_folder
+from fuser.folders import cache_folder, replacing
 
 _FILES = 40
 """Those of four versions of fuser, with their seals. The oldest go first."""
@@ -34,24 +34,22 @@ def path_for(stem: str, suffix: str, *key: object) -> Path:
     return _folder() / f"{stem}-{digest[:16]}{suffix}"
 
 
-def _seal(path: Path) -> Path:
-    """An empty file whose name says how long the whole one is."""
-    return path.with_name(f"{path.name}.{path.stat().st_size}")
+def _seal(path: Path, whole: Path) -> Path:
+    """An empty file beside `path`, whose name says how long the whole one is."""
+    return path.with_name(f"{path.name}.{whole.stat().st_size}")
 
 
 def is_whole(path: Path) -> bool:
-    return path.exists() and _seal(path).exists()
+    return path.exists() and _seal(path, path).exists()
 
 
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
-    """Gives a file to write, which then becomes `path` in one step."""
+    """`replacing`, with a seal for the new file. Old files make room for it."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent) as name:
-            yield (draft := Path(name, path.name))
-            path.with_name(_seal(draft).name).touch()
-            draft.replace(path)
+        with replacing(path) as draft:
+            yield draft
+            _seal(path, draft).touch()
     except OSError as error:
         raise DeviceError(f"cannot write to {path.parent} ({error.strerror}); set FUSER_CACHE_DIR") from error
     with suppress(FileNotFoundError):  # another process is trimming too

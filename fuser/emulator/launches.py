@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 from fuser.cuda.kernel import Kernel, Launch
 from fuser.cuda.plain import PlainKernel
-from fuser.device import Device
+from fuser.device import WARP, Device
 from fuser.emulator.faults import Fault, Kind
 
 _ENTRY = re.compile(r"\bKERNEL\(\s*(\d+)\s*,\s*\d+\s*\)\s*(?:CLUSTER\(\s*(\d+)\s*\)\s*)?(\w+)\s*\(")
 _MAX_BLOCKS = 2**31 - 1
 _MAX_ARGUMENT_BYTES = 32_764
-_BLOCKS_PER_PROCESSOR = 32
-_RESERVED_SHARED_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,8 @@ def _refusal(launch: Launch, entry: Entry | None, argument_bytes: int, device: D
         return f"its arguments take {argument_bytes} bytes; CUDA allows {_MAX_ARGUMENT_BYTES}"
     if not 1 <= launch.blocks <= _MAX_BLOCKS:
         return f"a grid has 1 to {_MAX_BLOCKS} blocks, not {launch.blocks}"
-    if launch.threads % 32 or not 32 <= launch.threads <= device.max_threads:
-        return f"a block has a multiple of 32 threads, up to {device.max_threads}, not {launch.threads}"
+    if launch.threads % WARP or not WARP <= launch.threads <= device.max_threads:
+        return f"a block has a multiple of {WARP} threads, up to {device.max_threads}, not {launch.threads}"
     if launch.threads > entry.threads:
         return f"{launch.threads} threads are launched, but it is compiled for at most {entry.threads}"
     if not 0 <= launch.shared_bytes <= device.shared_per_block:
@@ -61,13 +59,8 @@ def _refusal(launch: Launch, entry: Entry | None, argument_bytes: int, device: D
         return f"clusters of {launch.cluster} blocks are launched, but it is compiled for {entry.cluster}"
     if launch.blocks % launch.cluster:
         return f"clusters of {launch.cluster} blocks do not divide the grid of {launch.blocks}"
-    if launch.cooperative and launch.blocks > (resident := _resident_blocks(launch, device)):
+    # At most: registers, which only NVRTC knows, may allow fewer.
+    resident = device.processors * device.resident_blocks(launch.threads, launch.shared_bytes)
+    if launch.cooperative and launch.blocks > resident:
         return f"all {launch.blocks} blocks of a cooperative launch must be resident, but only {resident} fit"
     return None
-
-
-def _resident_blocks(launch: Launch, device: Device) -> int:
-    """At most: registers, which only NVRTC knows, may allow fewer."""
-    by_threads = device.threads_per_processor // launch.threads
-    by_memory = device.shared_per_processor // (launch.shared_bytes + _RESERVED_SHARED_BYTES)
-    return device.processors * min(by_threads, by_memory, _BLOCKS_PER_PROCESSOR)

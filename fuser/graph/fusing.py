@@ -49,6 +49,9 @@ class Views:
         phase = first.phase // first.dtype.itemsize if isinstance(first, Input) else 0
         return Array(self.name(first.name or "temporary"), first.dtype, *ends, phase, written)
 
+    def array_of(self, tensor: Tensor) -> Array:
+        return self.arrays[self._pointer(tensor)]
+
     def view(self, read: Load) -> Load:
         """One dimension for each term of the address; axes that may be out of range stay as they are."""
         tensor, bounded = read.source, unproved(read)
@@ -57,11 +60,21 @@ class Views:
         indices = [atom - atom.lo if atom.lo else atom for atom in factors] + [read.args[axis] for axis in bounded]
         sizes = [atom.hi - atom.lo + 1 for atom in factors] + [tensor.shape[axis] for axis in bounded]
         steps = [*factors.values(), *(strides(tensor)[axis] for axis in bounded)]
-        array = self.arrays[self._pointer(tensor)]
+        array = self.array_of(tensor)
         if (key := (array, offset, *sizes, *steps)) not in self._buffers:
             shape, distances = tuple(map(index.const, sizes)), tuple(map(index.const, steps))
             self._buffers[key] = Buffer(array.name, array.dtype, shape, array, distances, index.const(offset))
         return load(self._buffers[key], indices)
+
+
+def loop_name(depth: int) -> str:
+    return "ijklmn"[depth] if depth < 6 else f"i{depth}"
+
+
+def scalars_in(statements: Sequence[Statement], scalars: Sequence[Var]) -> tuple[Var, ...]:
+    """Those of the scalars that the statements use."""
+    used = frozenset[Var]().union(*(value.free for statement in statements for value in statement.values))
+    return tuple(var for var in scalars if var in used)
 
 
 def _loops(group: Group, members: Sequence[Member], places: Sequence[Load]) -> tuple[dict[Loop, Var], dict[Var, Expr]]:
@@ -77,7 +90,7 @@ def _loops(group: Group, members: Sequence[Member], places: Sequence[Load]) -> t
     row = group.row
     for n, run in enumerate(domain.runs(row or (group.folds[0] if group.folds else ()), last=bool(row))):
         sizes = [axis.hi + 1 for axis in run]
-        loops[loop := Loop("ijklmn"[n] if n < 6 else f"i{n}", math.prod(sizes))] = domain.origin[run[0]]
+        loops[loop := Loop(loop_name(n), math.prod(sizes))] = domain.origin[run[0]]
         digits |= zip(run, index.unravel(loop, sizes), strict=True)
     rewrite = substituter(digits)
     return loops, {axis: rewrite(value) for axis, value in domain.values.items()}
@@ -146,11 +159,9 @@ def fuse(
                 place = views.view(load(stored[tensor], map(rewrite, member.element)))
                 taken = any(s.stage == place.source.name for s in statements) or isinstance(stored[tensor], Input)
                 label = views.name(f"{place.source.name}_new") if taken else place.source.name
-                statements.append(Store(label, loops, (replace(place.source),), place.args, (formula,)))
+                target = replace(place.source)  # a buffer of its own, since reads of this view see the old contents
+                statements.append(Store(label, loops, (target,), place.args, (formula,)))
                 updated |= {statements[-1]} if isinstance(stored[tensor], Input) else set()
     statements = _old_contents_first(_in_order(statements, tuple(origins), updated), updated, views)
-    used = frozenset[Var]().union(*(value.free for s in statements for value in s.values))
     arrays = tuple(views.arrays.values())
-    return Fusion(
-        name, tuple(origins), tuple(statements), arrays, tuple(v for v in scalars if v in used)
-    ), views.tensors
+    return Fusion(name, tuple(origins), tuple(statements), arrays, scalars_in(statements, scalars)), views.tensors

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fuser.graph.nodes import Tensor
-from fuser.graph.stages import Stage
+from fuser.graph.stages import Stage, makers_of
 from fuser.ir import scalar
 from fuser.ir.dtypes import kind
 from fuser.ir.expr import Const, Expr, Load, Op, load
@@ -46,7 +46,7 @@ def _pair(stage: Stage, makers: Mapping[Tensor, Stage]) -> tuple[str, Expr, Stag
 
 def join_pairs(stages: Sequence[Stage]) -> list[Stage]:
     """Σ (x − mean x)² joins its mean, and Σ exp(x − max x) its maximum, so that each takes one pass over x."""
-    makers = {tensor: stage for stage in stages for tensor in stage.tensors}
+    makers = makers_of(stages)
     joined: dict[Stage, Stage] = {}
     parts: dict[Tensor, tuple[str, Stage]] = {}
     for stage in stages:
@@ -57,10 +57,8 @@ def join_pairs(stages: Sequence[Stage]) -> list[Stage]:
                 names = ("count", "mean", "deviations") if reducer == "moments" else ("top", "total")
                 tensors = tuple(Tensor(stage.tensors[0].shape, x.dtype, name=name) for name in names)
                 joined[first] = replace(first, tensors=tensors, reducer=REDUCERS[reducer])
-                parts[first.tensors[0]], parts[stage.tensors[0]] = (
-                    (names[-2], joined[first]),
-                    (names[-1], joined[first]),
-                )
+                parts[first.tensors[0]] = names[-2], joined[first]
+                parts[stage.tensors[0]] = names[-1], joined[first]
     if not joined:
         return list(stages)
 

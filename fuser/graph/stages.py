@@ -52,6 +52,10 @@ class Stage:
         return self if values == self.values else replace(self, values=values)
 
 
+def makers_of(stages: Iterable[Stage]) -> dict[Tensor, Stage]:
+    return {tensor: stage for stage in stages for tensor in stage.tensors}
+
+
 def operations(*values: Expr) -> list[Expr]:
     """The loads and the arithmetic on elements; that on indices is left out."""
     return [e for e in walk(*values) if (type(e) is Op and e.dtype is not INDEX) or type(e) is Load]
@@ -72,7 +76,7 @@ def moved(values: Sequence[Expr], shape: Shape, indices: Sequence[Expr]) -> tupl
     return tuple(map(substituter({old: new for old, new in pairs if isinstance(old, Var)}), values))
 
 
-def as_view(body: Expr, shape: Shape) -> Input | None:
+def _as_view(body: Expr, shape: Shape) -> Input | None:
     """The formula as a strided view of an argument, if that is all it is."""
     if type(body) is not Load or not isinstance(source := body.source, Input) or index.within(body.args, source.shape):
         return None
@@ -172,7 +176,7 @@ class Inliner:
     def stored(self, tensor: Tensor) -> Tensor:
         if tensor not in self._bodies:
             return tensor
-        return as_view(self._bodies[tensor], tensor.shape) or self.copy(tensor)
+        return _as_view(self._bodies[tensor], tensor.shape) or self.copy(tensor)
 
     def _add_reduction(self, tensor: Reduced) -> None:
         reducer, source = REDUCERS[tensor.reducer], tensor.source

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 from fuser.errors import ScheduleError
 from fuser.graph.addresses import strides
-from fuser.graph.fusing import Views
+from fuser.graph.fusing import Views, loop_name, scalars_in
 from fuser.graph.labels import noun
 from fuser.graph.nodes import Compute, Input, Shape, Tensor, positions
 from fuser.graph.pairs import join_pairs
 from fuser.graph.precision import roughen
-from fuser.graph.stages import Inliner, Stage, needed
+from fuser.graph.stages import Inliner, Stage, makers_of, needed
 from fuser.hand.formulas import Formula
 from fuser.ir import index
 from fuser.ir.dtypes import is_half
@@ -49,21 +49,17 @@ def _finished(stage: Stage, makers: Mapping[Tensor, Stage]) -> Load | None:
     return value if whole and value.source.size == stage.tensors[0].size and divisors in ([], [count]) else None
 
 
-def _makers(stages: Sequence[Stage]) -> dict[Tensor, Stage]:
-    return {tensor: stage for stage in stages for tensor in stage.tensors}
-
-
 def _inlined(wanted: Sequence[Tensor]) -> tuple[Inliner, dict[Tensor, str]]:
     """Also the names that the user gave. That of a stage that only finishes a reduction passes to the reduction."""
     trial = Inliner(wanted, keep=lambda tensor: bool(tensor.name)).stages
-    makers, reductions = _makers(trial), [stage for stage in trial if stage.reducer]
+    makers, reductions = makers_of(trial), [stage for stage in trial if stage.reducer]
     passed: dict[int, Tensor] = {}
     for stage in trial:
         if stage.values and stage.tensors[0].name and (read := _finished(stage, makers)) is not None:
             passed.setdefault(reductions.index(makers[read.source]), stage.tensors[0])
     inliner = Inliner(wanted, keep=lambda tensor: bool(tensor.name) and tensor not in passed.values())
     reductions = [stage for stage in inliner.stages if stage.reducer]
-    names = {tensor: tensor.name for tensor in _makers(inliner.stages) if isinstance(tensor, Compute) and tensor.name}
+    names = {tensor: tensor.name for tensor in makers_of(inliner.stages) if isinstance(tensor, Compute) and tensor.name}
     return inliner, names | {reductions[n].tensors[-1]: tensor.name for n, tensor in passed.items()}
 
 
@@ -99,7 +95,7 @@ def _stages(inliner: Inliner, results: Sequence[Tensor], names: Mapping[Tensor, 
 
 class _Builder:
     def __init__(self, stages: Sequence[Stage], results: Sequence[Tensor], given: Mapping[Tensor, str]) -> None:
-        self.makers, self.name = _makers(stages), Names()
+        self.makers, self.name = makers_of(stages), Names()
         self.labels = {tensor: self.name(given[tensor]) for tensor in self.makers if tensor in given}
         self.sources = list(dict.fromkeys(s for stage in stages for s in stage.sources if s not in self.makers))
         self.results = [tensor for tensor in results if tensor.size]
@@ -112,7 +108,7 @@ class _Builder:
         self._made: dict[Tensor, Statement] = {}
 
     def _view(self, tensor: Tensor) -> Buffer:
-        array = self.arrays[self.views.view(load(tensor, positions(tensor.shape))).source.array]
+        array = self.arrays[self.views.array_of(tensor)]
         offset = index.const(tensor.offset if isinstance(tensor, Input) else 0)
         return Buffer(array.name, tensor.dtype, _constants(tensor.shape), array, _constants(strides(tensor)), offset)
 
@@ -144,7 +140,7 @@ class _Builder:
         if updated and (placed := self._in_place(targets[0], updated)):
             targets, starts, shifts = (placed[0],), placed[1], placed[1]
         loops = tuple(
-            Loop("ijklmn"[n] if n < 6 else f"i{n}", size, start=start)
+            Loop(loop_name(n), size, start=start)
             for n, (size, start) in enumerate(zip(stage.shape, starts, strict=True))
         )
         values: dict[Expr, Expr] = {at: loop for at, loop in zip(positions(stage.shape), loops, strict=True) if at.free}
@@ -182,7 +178,6 @@ def serial(
         builder.add(stage, views.get(stage.tensors[0]))
     statements = tuple(builder.statements)
     loops = tuple(dict.fromkeys(loop for statement in statements for loop in statement.loops))
-    used = frozenset[Var]().union(*(value.free for statement in statements for value in statement.values))
-    fusion = Fusion(name, loops, statements, tuple(builder.arrays.values()), tuple(v for v in scalars if v in used))
+    fusion = Fusion(name, loops, statements, tuple(builder.arrays.values()), scalars_in(statements, scalars))
     labels = frozenset(builder.labels[named] for tensor, _ in wanted if (named := _stored_as(inliner, tensor)))
     return Serial(fusion, builder.views.tensors, tuple(results), labels)

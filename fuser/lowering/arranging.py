@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from fuser.errors import ScheduleError
@@ -156,8 +155,7 @@ def arrange(nest: LoopNest) -> list[Routine]:
     placement = place(nest)
     maps = [ThreadMap(nest, nest.statements[span.start : span.stop]) for span in placement.launches]
     memory = _Memory(nest, placement, maps)
-    empty = [Routine(nest, threads, ()) for threads in maps]
     return [
-        replace(routine, body=_tree(nest, placement, span, memory, routine.threads))
-        for routine, span in zip(empty, placement.launches, strict=True)
+        Routine(nest, threads, _tree(nest, placement, span, memory, threads))
+        for threads, span in zip(maps, placement.launches, strict=True)
     ]

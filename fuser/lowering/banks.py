@@ -13,14 +13,27 @@ from typing import Any
 import numpy as np
 
 from fuser.device import WARP
+from fuser.integers import ceildiv
 from fuser.ir import index, scalar
 from fuser.ir.expr import Expr, Load, load, loads
 from fuser.ir.rewrite import evaluate, load_replacer
 from fuser.loops.nodes import Loop
-from fuser.lowering.nodes import Assign, For, Node, Routine, Storage, expressions, map_assigns, rewritten, written
+from fuser.lowering.nodes import (
+    WIDEST,
+    WORD,
+    Assign,
+    For,
+    Node,
+    Routine,
+    Storage,
+    expressions,
+    map_assigns,
+    rewritten,
+    written,
+)
 
-_BANKS, _WORD, _VECTOR = 32, 4, 16
-_LINE = _BANKS * _WORD
+_BANKS = 32
+_LINE = _BANKS * WORD
 
 
 @dataclass(frozen=True)
@@ -42,7 +55,7 @@ class _Layout:
         return at // self.line * self.line + moved * self.piece + at % self.piece
 
     def size(self, size: int) -> int:
-        return -(-size // self.line) * self.line if self.piece else int(self(size - 1)) + 1
+        return ceildiv(size, self.line) * self.line if self.piece else int(self(size - 1)) + 1
 
     def run(self, count: int) -> int:
         """Of `count` aligned neighbours, how many can still move together."""
@@ -60,9 +73,9 @@ class _Use:
     def wavefronts(self, layout: _Layout, itemsize: int) -> float:
         """For each element that a lane moves."""
         count = self.positions.shape[1]
-        run = min(layout.run(count), _VECTOR // itemsize) if self.contiguous else 1
-        run = run if run * itemsize >= _WORD else 1
-        width = max(run * itemsize, _WORD)
+        run = min(layout.run(count), WIDEST // itemsize) if self.contiguous else 1
+        run = run if run * itemsize >= WORD else 1
+        width = max(run * itemsize, WORD)
         units = np.sort((layout(self.positions[:, ::run]) * itemsize // width).reshape(-1, _LINE // width), axis=1)
         banks = np.where(np.diff(units, axis=1, prepend=-1) != 0, units % (_LINE // width), -1)
         worst = (banks[:, :, None] == np.arange(_LINE // width)).sum(axis=1).max(axis=1)
@@ -84,7 +97,7 @@ def _use(routine: Routine, position: Expr, vector: Loop | None) -> _Use:
     values[vector] = np.arange(count).reshape(1, -1, 1)
     positions = np.broadcast_to(evaluate(position, values), (len(lanes), count, WARP))
     together = vector is not None and index.stride(position, vector) == 1
-    return _Use(positions, together and not (positions[:, 0] % min(count, _VECTOR)).any())
+    return _Use(positions, together and not (positions[:, 0] % min(count, WIDEST)).any())
 
 
 def _layouts(storage: Storage, uses: Sequence[_Use]) -> Iterator[_Layout]:
@@ -92,8 +105,8 @@ def _layouts(storage: Storage, uses: Sequence[_Use]) -> Iterator[_Layout]:
     yield _Layout()
     gaps = [int(abs(use.positions[0, 0, 1] - use.positions[0, 0, 0])) for use in uses if not use.contiguous]
     line = _LINE // itemsize
-    rows = [row for row in dict.fromkeys((*gaps, *storage.rows, line)) if row * itemsize >= _VECTOR]
-    widths = [width // itemsize for width in (_VECTOR, 2 * _VECTOR, 8, _WORD) if width >= itemsize]
+    rows = [row for row in dict.fromkeys((*gaps, *storage.rows, line)) if row * itemsize >= WIDEST]
+    widths = [width // itemsize for width in (WIDEST, 2 * WIDEST, 8, WORD) if width >= itemsize]
     yield from (_Layout(row, pad=pad) for row in rows for pad in widths)
     yield from (_Layout(row, piece=piece, line=line) for row in rows if row % line == 0 for piece in widths)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from fuser.device import WARP
-from fuser.integers import ceil_power
+from fuser.integers import ceil_power, ceildiv
 from fuser.ir import index
 from fuser.ir.dtypes import FLOAT32, INT32
 from fuser.ir.expr import Expr, Load, node
@@ -84,7 +84,7 @@ class Exchange:
         self, into: tuple[Load, ...], read: Callable[[Expr], State], parts: int, lanes: _Lanes, *mask: Expr
     ) -> list[Node]:
         """Each of the lanes reads some of the parts, and all end with the merge of them all."""
-        batch, nodes = Loop("part", -(-parts // lanes.count)), list[Node]()
+        batch, nodes = Loop("part", ceildiv(parts, lanes.count)), list[Node]()
         part = batch * lanes.count + self.threads.thread // lanes.stride % lanes.count
 
         def fold(name: str, value: Expr) -> Expr:
@@ -105,7 +105,7 @@ class Exchange:
         places, thread, count = self.leaf.places, self.threads.thread, self.threads.threads
         widest = max(map(_in_warp, self.folded), key=lambda found: found.count, default=_Lanes(1, 1))
         lanes = min(widest.count, ceil_power(parts))
-        alone = volume(self.inner) * -(-parts // lanes) <= _MOST_GATHERED
+        alone = volume(self.inner) * ceildiv(parts, lanes) <= _MOST_GATHERED
         if not alone:
             lanes = min(WARP, ceil_power(parts), ceil_power(count // self.cells + 1) // 2 or 1)
         side = 1 if alone else WARP // lanes
@@ -115,11 +115,9 @@ class Exchange:
         if alone:
             work = self._fold(places, lambda p: table(p * pitch + self.cell), parts, replace(widest, count=lanes))
             return nodes + nested(self.inner, work)
-        batch = Loop("batch", -(-self.cells * lanes // count))
-        cell, results = (
-            batch * (count // lanes) + thread // lanes,
-            self._shared(f"{suffix}_merged", self.cells, turns=False),
-        )
+        batch = Loop("batch", ceildiv(self.cells * lanes, count))
+        cell = batch * (count // lanes) + thread // lanes
+        results = self._shared(f"{suffix}_merged", self.cells, turns=False)
         declared, mine = self._registers("cell")
         work = self._fold(
             mine, lambda part: table(part * pitch + cell), parts, _Lanes(1, lanes, lanes == WARP), cell < self.cells
@@ -140,7 +138,7 @@ class Exchange:
 
         def to_cluster(slot: Callable[[Expr], tuple[Load, ...]]) -> list[Node]:
             sender, senders = _number([(d.value, d.size.hi) for d in self.folded])
-            again = Loop("again", -(-self.threads.cluster // senders))
+            again = Loop("again", ceildiv(self.threads.cluster, senders))
             rank = again * senders + sender
             mask = (*(crossing.active or self._spare()), rank < self.threads.cluster)
             sends = [

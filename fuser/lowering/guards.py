@@ -60,12 +60,11 @@ def _guarded(nodes: Sequence[Node], unrolled: tuple[Loop, ...] = ()) -> list[Nod
             case _:
                 made = [node]
         for new in made:
-            last = out[-1] if out else None
-            plain = isinstance(new, If) and isinstance(last, If) and not new.otherwise and not last.otherwise
-            if plain and isinstance(new, If) and isinstance(last, If) and new.mask == last.mask:
-                out[-1] = If(new.mask, last.body + new.body)
-            else:
-                out.append(new)
+            match out[-1] if out else None, new:
+                case If(mask, first, ()), If(same, second, ()) if mask == same:
+                    out[-1] = If(mask, first + second)
+                case _:
+                    out.append(new)
     return out
 
 

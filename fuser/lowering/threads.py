@@ -8,6 +8,7 @@ from functools import reduce
 
 from fuser.device import WARP
 from fuser.errors import ScheduleError
+from fuser.integers import ceildiv
 from fuser.ir import index, scalar
 from fuser.ir.expr import Expr, Var
 from fuser.loops.nest import LoopNest
@@ -65,7 +66,7 @@ class ThreadMap:
             for level in _LEVELS
         }
         self._counts = {level: _largest([index.product(group) for group in sizes[level]]) for level in _LEVELS}
-        self.threads = -(-self._counts["thread"].hi // WARP) * WARP
+        self.threads = ceildiv(self._counts["thread"].hi, WARP) * WARP
         self._counts["thread"] = index.const(self.threads)
         self.cluster = self._counts["cluster"].hi
         self.blocks = self._counts["block"] * self.cluster

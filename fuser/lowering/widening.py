@@ -15,6 +15,8 @@ from fuser.ir.dtypes import FLOAT32, is_half
 from fuser.ir.expr import Expr, Load, Op, loads
 from fuser.ir.rewrite import load_replacer, substituter
 from fuser.lowering.nodes import (
+    WIDEST,
+    WORD,
     Assign,
     Call,
     Declare,
@@ -29,7 +31,6 @@ from fuser.lowering.nodes import (
     written,
 )
 
-_WORD, _WIDEST = 4, 16
 _WORTH_REPACKING = 32
 """Narrow elements that may stay widened between two passes over them."""
 
@@ -49,7 +50,7 @@ class _Run:
 
     @property
     def words(self) -> int:
-        return self.aligned * self.storage.dtype.itemsize // _WORD
+        return self.aligned * self.storage.dtype.itemsize // WORD
 
     @property
     def ragged(self) -> bool:
@@ -98,8 +99,8 @@ class _Vector:
 
     def _run(self, access: Load) -> _Run | None:
         storage, step = access.source, index.stride(access.args[0], self.loop)
-        full = min(self.count, _WIDEST // storage.dtype.itemsize)
-        if step not in (1, -1) or full * storage.dtype.itemsize < _WORD:
+        full = min(self.count, WIDEST // storage.dtype.itemsize)
+        if step not in (1, -1) or full * storage.dtype.itemsize < WORD:
             return None
         start = self._in_lane(access.args[0], 0 if step > 0 else self.count - 1)
         known, rest = index.residue(start + (storage.array.phase if storage.array else 0), full)
@@ -127,7 +128,7 @@ class _Vector:
         """Reads whole aligned vectors that cover the run. Where an end of the array cuts one, `slowly` stands in."""
         array = run.storage.array
         assert array
-        words, shift = run.full * array.dtype.itemsize // _WORD, (run.start + array.phase) % run.full
+        words, shift = run.full * array.dtype.itemsize // WORD, (run.start + array.phase) % run.full
         misaligned, name = run.aligned < run.full, self._load(run.storage)
         raw = registers(f"{array.name}_around", array.dtype, self.count + run.full) if misaligned else into
         starts = {n: run.start - shift * misaligned + n for n in range(0, self.count + misaligned, run.full)}
@@ -287,7 +288,7 @@ def _repacked(nodes: Sequence[Node]) -> Iterator[Node]:
     narrow = [
         node.storage
         for node in nodes
-        if isinstance(node, Declare) and node.storage.dtype.itemsize < _WORD and node.storage.size.hi > _WORTH_REPACKING
+        if isinstance(node, Declare) and node.storage.dtype.itemsize < WORD and node.storage.size.hi > _WORTH_REPACKING
     ]
     reads = [read([node]) for node in nodes] if narrow else []
     filled = {x.operands[0] for x in descend(nodes) if isinstance(x, Call) and x.operands}

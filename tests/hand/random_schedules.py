@@ -227,11 +227,10 @@ def try_schedule(rng, counts, say):
         say(str(error))
         return
     for ours, theirs in zip(_outcome(compiled, program), _outcome(program.function, program), strict=True):
-        tolerance = {"rtol": 1e-4, "atol": 1e-6} if theirs.dtype.kind == "f" else None
-        np.testing.assert_allclose(ours, theirs, **tolerance) if tolerance else np.testing.assert_array_equal(
-            ours, theirs
-        )
-        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        if theirs.dtype.kind == "f":
+            np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6, strict=True)
+        else:
+            np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
 def search(cases, number=0, failed=None):

@@ -58,7 +58,7 @@ def test_an_odd_row_waits_in_the_registers_of_a_cluster(dtype, width):
     assert_is_softmax(result, x)
     assert (launch.blocks, launch.cluster, launch.threads) == (9 * 4, 4, 64)
     assert nest.cuda().count("cluster_arrive") == 1
-    assert "load_words<4>" in nest.cuda() or "load_inside<4>" in nest.cuda()
+    assert "load_words<4>" in nest.cuda()
     assert "store_words<4>" in nest.cuda()
     assert traffic.read_sectors * 32 < 1.1 * x.nbytes
 
