@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -47,6 +48,7 @@ def literal(value: float, dtype: DType) -> str:
     return f"{np.float32(value)!s}f" if dtype == FLOAT32 else repr(value)
 
 
+@lru_cache(maxsize=1024)
 def enclosed(text: str) -> str:
     """The text, in parentheses unless it is a name, a number, a call or an element."""
     outer = text

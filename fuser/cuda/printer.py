@@ -12,7 +12,7 @@ from fuser.cuda.kernel import ALONE, Kernel, Launch, Link, Pointer
 from fuser.errors import ScheduleError
 from fuser.integers import ceildiv
 from fuser.ir.dtypes import C_TYPES
-from fuser.ir.expr import Const, Expr, Load, Var, ordered, walk
+from fuser.ir.expr import Const, Expr, Load, Var, walk
 from fuser.ir.rewrite import evaluate
 from fuser.loops.nest import LoopNest
 from fuser.lowering import lower
@@ -61,6 +61,7 @@ class _Names:
 
 Known = dict[Expr, tuple[str, frozenset[Storage]]]
 """The values that have a name here, and the storage that they were read from."""
+_NOWHERE: frozenset[Storage] = frozenset()
 
 
 class _Body:
@@ -85,10 +86,8 @@ class _Body:
         def text(e: Expr) -> str:
             return (known.get(e) or spelled[e])[0]
 
-        for e in ordered(roots, lambda e: () if e in known else e.args):
-            if e in known:
-                continue
-            sources = frozenset[Storage]().union(*((known.get(arg) or spelled[arg])[1] for arg in e.args))
+        for e in walk(*roots, skip=known):
+            sources = _NOWHERE.union(*[(known.get(arg) or spelled[arg])[1] for arg in e.args])
             match e:
                 case Const(value):
                     spelled[e] = literal(value, e.dtype), sources
@@ -138,9 +137,10 @@ class _Body:
         uses = Counter([*roots, *(arg for e in walk(*roots) for arg in e.args)])
 
         def forget(node: Node) -> None:
-            changed = written([node]).keys()
-            for e in [e for e, (_, sources) in known.items() if sources and not changed.isdisjoint(sources)]:
-                del known[e]
+            if loaded := {e: sources for e, (_, sources) in known.items() if sources}:
+                changed = written([node])
+                for e in (e for e, sources in loaded.items() if not sources.isdisjoint(changed)):
+                    del known[e]
 
         for node in nodes:
             match node:

@@ -185,4 +185,4 @@ class LoopNest:
 
     def serial(self, statement: Statement) -> tuple[Loop, ...]:
         """The loops that each thread runs through."""
-        return tuple(loop for loop in statement.loops if loop.live and not self.binding(loop))
+        return tuple([x for x in statement.loops if x.live and type(self.marks.get(x.id)) is not Binding])

@@ -47,5 +47,7 @@ def _guarded(nodes: Sequence[Node], pending: Pending, fetched: Pending) -> tuple
 
 
 def insert_barriers(routine: Routine) -> Routine:
-    fetched = frozenset((s, True) for s in written(routine.body) if s.ahead is not None and not s.private)
+    if not (passed := [storage for storage in written(routine.body) if not storage.private]):
+        return routine
+    fetched = frozenset((storage, True) for storage in passed if storage.ahead is not None)
     return replace(routine, body=_guarded(routine.body, frozenset(), fetched)[0])

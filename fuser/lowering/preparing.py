@@ -87,10 +87,9 @@ def factor_scans(nest: LoopNest) -> LoopNest:
 
 def separate_accumulators(nest: LoopNest) -> LoopNest:
     """A reduction whose result others read from memory accumulates in registers, and stores once."""
-    homes = place(nest).homes
-    for old in nest.statements:
-        if isinstance(old, Reduce) and not all(
-            homes[t].memory == "register" and homes[t].life.exact for t in old.targets
-        ):
+    reductions = [statement for statement in nest.statements if isinstance(statement, Reduce)]
+    homes = place(nest).homes if reductions else {}
+    for old in reductions:
+        if not all(homes[t].memory == "register" and homes[t].life.exact for t in old.targets):
             nest = hold_result(nest, old, "register")
     return nest
