@@ -19,12 +19,13 @@ from typing import Any
 import numpy as np
 
 from fuser.graph.nodes import Shape, compute
+from fuser.integers import ceildiv
 from fuser.ir import index, scalar
-from fuser.ir.dtypes import FLOAT64, DType, is_bfloat16, kind
+from fuser.ir.dtypes import C_TYPES, FLOAT64, DType, is_bfloat16, kind
 from fuser.ir.philox import block_words
 from fuser.trace.array import fresh
-from fuser.trace.dispatch import static
 from fuser.trace.elementwise import wide
+from fuser.trace.functions.creation import shape_from
 from fuser.trace.numbers import applied, variable
 from fuser.trace.state import CURRENT, refusal
 
@@ -79,7 +80,7 @@ def normal(size: Any = (), dtype: Any = np.float32, *, loc: Any = 0.0, scale: An
 
 
 def _float_type(dtype: Any) -> DType:
-    if isinstance(dtype, int | float) or kind(np.dtype(dtype)) != "f":
+    if isinstance(dtype, int | float) or np.dtype(dtype) not in C_TYPES or kind(np.dtype(dtype)) != "f":
         raise TypeError(f"the arguments are a shape and a float dtype, not {dtype!r}; give the others by name")
     return np.dtype(dtype)
 
@@ -107,7 +108,7 @@ def _host_words(key: int, number: int, shape: Shape, lane: int) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
     size = math.prod(shape)
-    words = np.empty((-(-size // 4), 4), _U32)
+    words = np.empty((ceildiv(size, 4), 4), _U32)
 
     def fill(start: int) -> None:
         blocks = np.arange(start, min(start + _CHUNK, len(words)), dtype=_U64) + lane * _LANE
@@ -122,8 +123,7 @@ def _host_words(key: int, number: int, shape: Shape, lane: int) -> Any:
 
 def _draw(size: Any) -> Callable[[int], Any]:
     """For each lane, one word for every element. Four neighbours share a block."""
-    shape: Shape = np.empty(static(size), []).shape
-    trace = CURRENT.get()
+    shape, trace = shape_from(size), CURRENT.get()
     if trace is None:
         return partial(_host_words, *_next_draw(), shape)
     drawn = applied(_next_draw, trace.draws)

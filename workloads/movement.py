@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fuser.graph.nodes import Shape
+from fuser.integers import ceildiv
 from fuser.ir.dtypes import BFLOAT16, INT32, DType
 from workloads.case import Workload, arrays, rank
 from workloads.inputs import Array, below
@@ -24,7 +25,7 @@ def pad_reflect(x: np.ndarray) -> np.ndarray:
 
 def _with_tokens(shape: Shape, dtype: DType) -> list[Array]:
     """A token for every fourth row, so that few rows are read twice."""
-    return [Array(shape, dtype), Array((-(-shape[0] // 4),), INT32, below(shape[0]))]
+    return [Array(shape, dtype), Array((ceildiv(shape[0], 4),), INT32, below(shape[0]))]
 
 
 def _rows_read(shape: Shape, dtype: DType) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fuser.graph.nodes import Shape
+from fuser.integers import ceildiv
 from fuser.ir.dtypes import DType, kind
 from fuser.runtime import describe, host
 from tuner.verify.reference import tiles
@@ -48,7 +49,7 @@ def further_probes(arrays: Sequence[np.ndarray], results: Sequence[Value]) -> It
         yield Probe("small integers that cancel", integers, counted=True)
     spiked = sorted({fold for fold, counted in folds if not counted}, key=str)
     if any(floats) and spiked:
-        wanted = max(-(-len(_edges(fold.count)) // fold.rows) for fold in spiked)
+        wanted = max(ceildiv(len(_edges(fold.count)), fold.rows) for fold in spiked)
         affordable = SPIKED_ELEMENTS // max(array.size for array in arrays)
         for turn in range(max(1, min(wanted, affordable, SPIKED_PROBES))):
             given = [_spiked(array, spiked, turn) if floats[place] else array for place, array in enumerate(arrays)]

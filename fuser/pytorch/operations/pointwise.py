@@ -58,13 +58,6 @@ def _sign(x: Any) -> Any:
     return np.where(x > 0, 1, np.where(x < 0, -1, 0))
 
 
-def _round(x: Any, decimals: int = 0) -> Any:
-    scale = 10.0 ** abs(decimals)
-    if decimals:
-        return np.rint(x * scale) / scale if decimals > 0 else np.rint(x / scale) * scale
-    return np.rint(x) if kind(x.dtype) == "f" else x
-
-
 def _where(dtype: DType, condition: Any, yes: Any, no: Any) -> Any:
     return np.where(cast(condition, BOOL), cast(yes, dtype), cast(no, dtype))
 
@@ -96,7 +89,7 @@ _ARITHMETIC: dict[str, Formula] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "trunc": np.trunc,
-    "round": _round,
+    "round": np.round,
     "bitwise_and": np.bitwise_and,
     "bitwise_or": np.bitwise_or,
     "bitwise_xor": np.bitwise_xor,

@@ -21,7 +21,8 @@ from fuser.trace.numbers import calculate, is_number, peek
 from fuser.trace.views import dense
 
 
-def _shape(shape: Any) -> Shape:
+def shape_from(shape: Any) -> Shape:
+    """From a size or a sequence of them, with NumPy's errors."""
     return np.empty(static(shape), []).shape
 
 
@@ -40,7 +41,7 @@ def _filling(value: Any, dtype: Any) -> Any:
 def _full(
     shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
-    sizes = _shape(shape)
+    sizes = shape_from(shape)
     return _filled(sizes, fill_value, dtype, layout(order, [], len(sizes)))
 
 
@@ -56,7 +57,7 @@ def _full_like(
     device: Any = None,
 ) -> Array:
     like = asarray(a)
-    sizes = like.shape if shape is None else _shape(shape)
+    sizes = like.shape if shape is None else shape_from(shape)
     axes = copy_layout(order, like.window) if len(sizes) == like.ndim else layout(order, [], len(sizes))
     return _filled(sizes, fill_value, like.dtype if dtype is None else dtype, axes)
 
@@ -130,7 +131,7 @@ def _linspace(
 def _diagonals(
     keep: str, N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C", **placement: Any
 ) -> Array:
-    shape, offset, final = _shape((N, N if M is None else M)), operator.index(k), supported(dtype)
+    shape, offset, final = shape_from((N, N if M is None else M)), operator.index(k), supported(dtype)
     tensor = compute(shape, lambda i, j: scalar.cast(scalar.op(keep, j, i + offset), final))
     return fresh(tensor, layout(order, [], 2))
 
@@ -142,7 +143,7 @@ implements(np.identity, constructor=True)(lambda n, dtype=None, *, like=None: _d
 
 @implements(np.indices, constructor=True)
 def _indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
-    shape, final = _shape(tuple(dimensions)), supported(dtype)
+    shape, final = shape_from(tuple(dimensions)), supported(dtype)
     axes = tuple(
         call(np.arange, [size], {"dtype": final})[(..., *[None] * (len(shape) - 1 - axis))]
         for axis, size in enumerate(shape)

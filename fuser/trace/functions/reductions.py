@@ -130,29 +130,12 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     return deliver(converted(running, loop), out)
 
 
-def _with_dtype(
-    ufunc: np.ufunc,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = UNSET,
-    where: Any = True,
-) -> Array:
-    return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
+def _with_dtype(ufunc: np.ufunc, a: Any, axis: Any = None, *args: Any, **options: Any) -> Array:
+    return reduce(ufunc, a, axis, *args, **options)
 
 
-def _extreme(
-    ufunc: np.ufunc,
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = UNSET,
-    where: Any = True,
-) -> Array:
-    return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+def _extreme(ufunc: np.ufunc, a: Any, axis: Any = None, *args: Any, **options: Any) -> Array:
+    return reduce(ufunc, a, axis, None, *args, **options)
 
 
 def _truth(

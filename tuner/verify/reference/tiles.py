@@ -7,6 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from fuser.graph.nodes import Shape
+from fuser.integers import ceildiv
 
 Box = tuple[slice, ...]
 
@@ -23,7 +24,7 @@ def tiles(shape: Shape, folded: Collection[int] = ()) -> list[list[Box]]:
     order = [*kept, *sorted(folded)]
     extents = [max(size, 1) for size in shape]
     for axis in order:
-        least = -(-RUN // max(math.prod(shape[axis + 1 :]), 1))
+        least = ceildiv(RUN, max(math.prod(shape[axis + 1 :]), 1))
         fitting = TILE * extents[axis] // math.prod(extents)
         extents[axis] = min(extents[axis], max(fitting, least))
     cuts = [

@@ -12,6 +12,7 @@ import numpy as np
 
 from fuser.graph.nodes import Shape
 from fuser.ir.dtypes import DType
+from fuser.ir.expr import ordered
 from tuner.verify.reference import tiles
 from tuner.verify.reference.interval import Interval, point
 from tuner.verify.reference.tiles import Box
@@ -88,7 +89,7 @@ class Value:
 
     def reader(self) -> Callable[[Box], Interval]:
         """The function that computes one piece. It drops each intermediate after its last use."""
-        order = self._waiting()
+        order = list(ordered([self], lambda value: value.operands))
         last_use = {operand: value for value in order for operand in value.operands}
 
         def read(box: Box) -> Interval:
@@ -104,17 +105,6 @@ class Value:
             return pieces[self]
 
         return read
-
-    def _waiting(self) -> list[Value]:
-        """This value and all that it needs, operands first."""
-        order: dict[Value, None] = {}
-        stack = [self]
-        while stack:
-            if missing := [operand for operand in stack[-1].operands if operand not in order]:
-                stack += missing
-            else:
-                order[stack.pop()] = None
-        return list(order)
 
 
 def held(interval: Interval, history: History) -> Value:
