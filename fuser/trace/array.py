@@ -146,6 +146,8 @@ class Array(NDArrayOperatorsMixin):
         return Array(self.storage, self.window, self.writeable)
 
     def fill(self, value: Any) -> None:
+        if np.ndim(value):
+            raise ValueError("fill takes one number; assign an array with x[...] = value")
         self[...] = value
 
     def item(self, *at: Any) -> Any:

@@ -31,7 +31,10 @@ _SHAPED_BY_DATA = {
     "unique",
     "where",
 }
-_NEVER = {"as_strided", "at", "fill_diagonal", "place", "put", "put_along_axis", "shares_memory", "may_share_memory"}
+_NEVER = {
+    "as_strided", "at", "fill_diagonal", "may_share_memory", "place", "put", "put_along_axis", "putmask",
+    "shares_memory",
+}  # fmt: skip
 """They work on memory, which a known value does not have."""
 _READS_FILES = {"fromfile", "genfromtxt", "load", "loadtxt"}
 
@@ -77,7 +80,7 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
         outcome = IMPLEMENTATIONS[function](*args, **given)
         if outcome is not NotImplemented:
             return outcome
-    return _in_numpy(function, function.__name__, args, given)
+    return in_numpy(function, function.__name__, args, given)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
@@ -89,10 +92,10 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Map
     outcome = IMPLEMENTATIONS[method](ufunc, *inputs, **options) if method in IMPLEMENTATIONS else NotImplemented
     if outcome is not NotImplemented:
         return outcome
-    return _in_numpy(getattr(ufunc, method), f"{ufunc.__name__}.{method}".removesuffix(".__call__"), inputs, options)
+    return in_numpy(getattr(ufunc, method), f"{ufunc.__name__}.{method}".removesuffix(".__call__"), inputs, options)
 
 
-def _in_numpy(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def in_numpy(function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     use, way_out = f"{name} has no compiled form here, and NumPy's", "call it outside the jitted function"
     if name.partition("_")[0] in _SHAPED_BY_DATA:
         use, way_out = (

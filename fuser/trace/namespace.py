@@ -107,11 +107,11 @@ class _Ufunc:
 class _Indexer:
     """`np.r_` and its kin, whose bounds must be real numbers."""
 
-    def __init__(self, real: Any) -> None:
-        self.real = real
+    def __init__(self, name: str) -> None:
+        self.name = name
 
     def __getitem__(self, key: Any) -> Any:
-        return dispatch.call(self.real.__getitem__, (key,), {})
+        return dispatch.in_numpy(getattr(np, self.name).__getitem__, self.name, (key,), {})
 
 
 def stand_in(value: Any) -> Any:
@@ -123,7 +123,7 @@ def _stand_in(value: Any) -> Any:
     if module_of(value).startswith("cupy"):
         return _for_cupy(value)
     if isinstance(value, ModuleType):
-        indexers = {name: _Indexer(getattr(np, name)) for name in ("r_", "c_", "mgrid", "ogrid")}
+        indexers = {name: _Indexer(name) for name in ("r_", "c_", "mgrid", "ogrid")}
         return Namespace(value, {**_CUPY_ONLY, **indexers} if value is np else None)
     if isinstance(value, np.ufunc):
         return _Ufunc(value)

@@ -94,7 +94,10 @@ class Number:
         if name.startswith("__"):
             raise AttributeError(name)
         if name in ("astype", "item"):
-            return lambda *args: calculate(getattr(type(self.value), name), self, *args)
+            method = getattr(type(self.value), name)
+            return lambda *args, **options: (
+                method(pin(self), *args, **options) if options else calculate(method, self, *args)
+            )
         return getattr(pin(self), name)
 
     def __bool__(self) -> bool:
@@ -170,7 +173,7 @@ def calculate(function: Callable[..., Any], *operands: Any) -> Any:
     if type(value) is bool:
         return ask(function, *operands)
     result = Number(applied(function, *operands), value, label)
-    if function is operator.pow:
+    if function is pow:
         ask(type, result)  # 2 ** -1 is a float, and (-1) ** 0.5 is complex
     return result
 
@@ -187,8 +190,9 @@ def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
-    setattr(Number, f"__{_name}__", _operator(getattr(operator, f"__{_name}__")))
-    setattr(Number, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), reflected=True))
+    _binary = pow if _name == "pow" else getattr(operator, f"__{_name}__")  # the builtin also takes a modulus
+    setattr(Number, f"__{_name}__", _operator(_binary))
+    setattr(Number, f"__r{_name}__", _operator(_binary, reflected=True))
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
     setattr(Number, f"__{_name}__", _operator(getattr(operator, _name)))
 for _function in (round, math.floor, math.ceil, math.trunc):

@@ -89,6 +89,7 @@ ELEMENTWISE = {
     "where": [lambda a, b: (np.where(a > b, a, b), np.where(a, b, 1), np.where(b, 0.5, a), np.where(a, 1, 0))],
     "clip": [
         lambda v: np.clip(v, 1.5, 2.5, dtype=int, casting="unsafe"),
+        lambda v: (v.clip(1, max=2), np.clip(v, min=1, max=2)),
         any_zero(lambda a, b: (np.clip(a, 1, 3), a.clip(-1000, 1000), np.clip(a, b, 2.5), a.clip(max=b), a.clip(0))),
     ],
     "round": [lambda a: np.round(a), lambda x: (x.round(1), np.around(x * 5, -1))],

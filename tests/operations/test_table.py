@@ -87,6 +87,7 @@ def test_the_table_has_every_function_and_ufunc():
         "iscomplexobj",
         "isrealobj",
         "isscalar",
+        "iterable",
         "ndim",
         "result_type",
         "shape",

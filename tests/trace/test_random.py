@@ -92,7 +92,8 @@ def test_a_private_stream_leaves_the_shared_one_alone():
 
 
 def test_bad_arguments():
-    with pytest.raises(TypeError, match="a shape and a float dtype"):
-        uniform(0, 1)
+    for dtype in (1, np.int32, np.longdouble):
+        with pytest.raises(TypeError, match="a shape and a float dtype"):
+            uniform(0, dtype)
     with pytest.raises(ValueError, match="a seed is from 0"):
         seed(-1)

@@ -50,7 +50,9 @@ def _clip(
     a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None, **options: Any
 ) -> Any:
     x: Any = asarray(a)
-    low, high = (a_min, a_max) if min is None and max is None else (min, max)
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError("clip got one bound twice; give either a_min and a_max, or min and max")
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if kind(x.dtype) in "iu":  # a Python bound past the dtype's range is no bound
         limits = np.iinfo(x.dtype)
         low = calculate(builtins.max, low, limits.min) if type(peek(low)) is int else low

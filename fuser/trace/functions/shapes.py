@@ -15,6 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fuser.trace.array import Array, fresh
 from fuser.trace.dispatch import implements, static
 from fuser.trace.elementwise import asarray, layout
+from fuser.trace.numbers import Number
 from fuser.trace.views import axes_in
 
 _VIEWS = (
@@ -43,6 +44,7 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 implements(np.shape)(lambda a: asarray(a).shape)
 implements(np.ndim)(lambda a: asarray(a).ndim)
 implements(np.size)(lambda a, axis=None: np.size(asarray(a).ghost(), static(axis)))
+implements(np.iterable)(lambda y: not isinstance(y, Array | Number) or np.ndim(y) > 0)
 implements(np.real)(lambda val: val if isinstance(val, Array) else asarray(val))
 
 
