@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from functools import partial
 from operator import getitem, is_
 from types import CellType, FunctionType, MethodType
@@ -27,7 +28,7 @@ from fuser.trace.guards import Fetch, Guards
 from fuser.trace.namespace import MATH, belongs_to_numpy, is_bound, module_of, stand_in
 from fuser.trace.numbers import Number, fingerprint, pin
 from fuser.trace.state import current, give_up, is_library
-from fuser.trace.trees import MAPPING, NUMBER, SEQUENCE, VALUE, items_of, kind_of, rebuilt
+from fuser.trace.trees import MAPPING, NUMBER, OBJECT, SEQUENCE, VALUE, items_of, kind_of, rebuilt, rekeyed
 
 SMALL_ARRAY = 4096
 """Bytes of a captured NumPy array that each call can afford to compare."""
@@ -40,7 +41,7 @@ _PURE = {
     "ml_dtypes", "numbers", "operator", "scipy", "statistics", "string", "textwrap", "types", "warnings",
 }  # fmt: skip
 """Libraries whose functions give results that depend on their arguments alone."""
-_FIXED = {"_contextvars", "dataclasses", "decimal", "fractions", "fuser", "logging", "re", "typing"}
+_FIXED = {"dataclasses", "decimal", "fractions", "fuser", "logging", "re", "typing"}
 """Libraries whose objects hold nothing that a result could depend on and that changes."""
 _CACHED = type(functools.cache(len))
 
@@ -75,12 +76,16 @@ class Capture:
         cls = type(value)
         if cls is object or id(value) in self._originals or issubclass(cls, Array | Number):
             return value
-        if kind_of(cls) in (NUMBER, VALUE):
+        if kind_of(cls) in (NUMBER, VALUE) and not _holds_objects(value):
             objects.unwatched(self, cls)
             return value
         if id(value) not in self._stand_ins:
             self.remember(value, self._stand_in(value, name))
         return self._stand_ins[id(value)]
+
+    def key(self, value: Any) -> Any:
+        """For a dict's key or a set's member. A tensor can be one, and its stand-in could not."""
+        return value if is_array(value) else self.adopt(value)
 
     def remember(self, value: Any, made: Any) -> None:
         self._stand_ins[id(value)] = made
@@ -93,6 +98,8 @@ class Capture:
         cls = type(value)
         if kind_of(cls) in (SEQUENCE, MAPPING) or cls is set:
             return self._container(value, name)
+        if cls is frozenset:
+            return frozenset(map(self.key, value))
         if is_array(value):
             return self._array(value, lambda: value, name)
         if cls is MethodType and not is_library(getattr(value.__func__, "__module__", None) or "builtins"):
@@ -105,12 +112,14 @@ class Capture:
             return value  # made by the copy of another
         if cls is FunctionType and (not is_library(value.__globals__.get("__name__", "")) or _decorates(value)):
             return self._function(value)
-        if cls is _CACHED:
+        if cls is _CACHED or (cls is FunctionType and value.__qualname__ == "singledispatch.<locals>.dispatch"):
             return lambda *args, **kwargs: self.read(
                 partial(value, *self.restored(args), **self.restored(kwargs)), name
             )
         package = module_of(value).partition(".")[0]
         if type(value).__module__.startswith("fuser.") or package in _FIXED:
+            return value
+        if cls is ContextVar and value.name.startswith("numpy."):  # set by `np.errstate`, which kernels ignore
             return value
         if belongs_to_numpy(value):
             return stand_in(value)
@@ -172,7 +181,7 @@ class Capture:
         self.guards.equal(partial(len if cls is list else tuple, value))
         for key in range(len(value)) if cls is list else () if cls is set else value:
             made[key] = self.read(partial(getitem if cls is list else dict.get, value, key), f"{name}_{key}")
-        before = contents(made)
+        before = contents(rekeyed(made, self.key))
 
         def write_back() -> None:
             if not unchanged(made, before):
@@ -196,7 +205,7 @@ class Capture:
         self.remember(function, copy)
         self.guards.watch(partial(getattr, function, "__code__"), real)
         for attribute in ("__defaults__", "__kwdefaults__", "__dict__"):
-            if getattr(function, attribute):
+            if getattr(function, attribute) or (attribute == "__dict__" and _names_itself(function)):
                 setattr(copy, attribute, self.read(partial(getattr, function, attribute), function.__name__))
         for name, cell in cells:
             if name in new:
@@ -248,7 +257,10 @@ class Capture:
         if id(value) in self._originals:
             return self.original(value)
         if (kind := kind_of(type(value))) in (SEQUENCE, MAPPING):
-            return rebuilt(value, map(self.restored, value.values() if kind is MAPPING else items_of(value)))
+            items = value.values() if kind is MAPPING else items_of(value)
+            return rekeyed(rebuilt(value, map(self.restored, items)), self.restored)
+        if type(value) is set:
+            return rekeyed(value.copy(), self.restored)
         kept = static(
             value, "storing it outside the function", "return it, or write into an existing array with x[...] = v"
         )
@@ -266,6 +278,15 @@ def contents(container: Any) -> list[Any]:
 def unchanged(container: Any, before: list[Any]) -> bool:
     now = contents(container)
     return len(now) == len(before) and all(map(is_, now, before))
+
+
+def _holds_objects(value: Any) -> bool:
+    return type(value) is frozenset and any(kind_of(type(member)) is OBJECT for member in value)
+
+
+def _names_itself(function: FunctionType) -> bool:
+    """Then it may keep state in attributes that it does not have yet."""
+    return function.__name__ in function.__code__.co_names + function.__code__.co_freevars
 
 
 def _is_same_method(a: Any, b: Any) -> bool:

@@ -49,7 +49,7 @@ def rebuilder(value: Any, outputs: list[Tensor], capture: Capture) -> Rebuild:
         if cls in (tuple, list):
             spelled = "({})" if cls is tuple else "[{}]"
             return Inline(3, lambda script, *call: spelled.format(spread(Items(script.call(x, *call) for x in parts))))
-        like = rebuilt(value, [None] * len(parts))
+        like = capture.restored(rebuilt(value, [None] * len(parts)))
         return lambda *call: rebuilt(like, [part(*call) for part in parts])
     if kind in (NUMBER, VALUE) or original is not value or isinstance(value, type):
         return Inline(3, lambda script, *call: script.bind(original))

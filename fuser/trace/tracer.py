@@ -95,7 +95,7 @@ def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
     ]
 
     def watch(container: Any, copy: Any) -> None:
-        containers.append((copy, contents(copy)))
+        containers.append((copy, contents(trees.rekeyed(copy, capture.key))))
 
     given = [
         trees.mapped(value, "", lambda x, _: capture.adopt(x.value, x.name) if type(x) is _Later else x, watch)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import lru_cache
 from types import EllipsisType, NoneType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from fuser import limits
 from fuser.errors import LimitError
 from fuser.runtime.libraries import library_for
 from fuser.trace.numbers import fingerprint
+
+T = TypeVar("T")
 
 Kind = Enum("Kind", "NUMBER VALUE SEQUENCE MAPPING OBJECT")
 NUMBER, VALUE, SEQUENCE, MAPPING, OBJECT = Kind
@@ -49,6 +51,19 @@ def rebuilt(like: Any, values: Iterable[Any]) -> Any:
         made.update(zip(like, values, strict=True))
         return made
     return slice(*values) if cls is slice else cls(values) if cls in (tuple, list) else cls._make(values)
+
+
+def rekeyed(container: T, change: Callable[[Any], Any]) -> T:
+    """Replaces a dict's keys or a set's members in place. Any other container stays as it is."""
+    if isinstance(container, dict):
+        items = [(change(key), value) for key, value in container.items()]
+        container.clear()
+        container.update(items)
+    elif isinstance(container, set):
+        changed = {old: new for old in container if (new := change(old)) is not old}  # the others keep their order
+        container.difference_update(changed)
+        container.update(changed.values())
+    return container
 
 
 class Identity:

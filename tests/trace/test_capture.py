@@ -1,6 +1,7 @@
 """Whatever the function reads besides its arguments, a later change to it is noticed."""
 
 import collections
+import contextvars
 import dataclasses
 import enum
 import functools
@@ -80,6 +81,21 @@ class Mode(enum.Enum):
         return GAIN
 
 
+@functools.singledispatch
+def dispatched(x):
+    return helper(x)
+
+
+@dataclasses.dataclass(frozen=True)
+class Key:
+    size: int
+
+
+@dataclasses.dataclass
+class Late:
+    gain: float = dataclasses.field(default_factory=lambda: GAIN)
+
+
 def imports(x):
     import numpy
 
@@ -113,6 +129,8 @@ def notices(x, traces):
     [
         helper,
         imports,
+        dispatched,
+        lambda x: x * globals().get("GAIN", 1.0),
         MODEL,
         functools.partial(helper),
         lambda x: ALIAS.helper(x),
@@ -155,6 +173,57 @@ def test_an_attribute(make, notices):
 def test_an_attribute_that_appears(notices):
     model = Model()
     notices(lambda x: x * getattr(model, "extra", 2.0), lambda: setattr(model, "extra", 3.0))
+
+
+def test_a_global_that_appears(notices, monkeypatch):
+    notices(lambda x: x * (3.0 if "EXTRA" in globals() else 2.0), lambda: monkeypatch.setitem(globals(), "EXTRA", 0))
+
+
+def test_an_attribute_that_a_function_looks_for_on_itself(notices):
+    def f(x):
+        return x * getattr(f, "gain", 2.0)
+
+    notices(f, lambda: setattr(f, "gain", 3.0))
+
+
+@pytest.mark.parametrize("holder", [set, frozenset, dict.fromkeys])
+def test_an_attribute_of_a_key(holder, notices):
+    model = Model()
+    held = holder([model])
+    notices(lambda x: x + sum(key.shift for key in held) * (model in held), lambda: setattr(model, "shift", 1))
+
+
+def test_keys_of_an_argument_are_watched_and_come_back_as_they_were(x):
+    model = Model()
+    f = fuser.jit(lambda weights, n: {key: w + key.shift for key, w in weights.items()} | {n: None})
+    for model.shift in (0, 1):
+        got = f({model: x}, 3)
+        assert (list(map(type, got)), got[model][0, 0]) == ([Model, int], model.shift - 4)
+
+
+def test_tensors_may_be_keys(x):
+    state = {pytest.importorskip("torch").ones(1): 2.0}
+    assert fuser.jit(lambda x: x * sum(state.values()))(x)[0, 0] == -8
+
+
+def test_keys_are_stored_as_they_were(x):
+    model, table, members = Model(), {}, set()
+    fuser.jit(lambda x, n: (table.update({model: 0, n: 0}), members.add(n)))(x, 3)
+    assert list(map(type, [*table, *members])) == [Model, int, int]
+
+
+def test_stand_ins_equal_what_they_stand_for(x, agrees):
+    key, gains, odd = Key(1), {np.add: 2, np.sum: 3, Key(1): 5, (Model, 1): 7}, {np.tanh}
+
+    def f(x):
+        return (
+            key == Key(1),
+            key == Key(2),
+            np.tanh in odd,
+            [gains[k] for k in (np.add, np.sum, key, Key(1), (Model, 1))],
+        )
+
+    agrees(f, x)
 
 
 def test_an_item_deep_inside(notices):
@@ -266,8 +335,18 @@ def test_what_cannot_be_watched_is_traced_at_each_call(notices, monkeypatch, cap
     assert caplog.text.count("traced again in every call") == 1
 
 
-def test_a_method_that_cannot_be_watched(notices, monkeypatch):
-    notices(lambda x: x * Mode.ONLY.gain(), lambda: monkeypatch.setitem(globals(), "GAIN", 3.0), count=4)
+@pytest.mark.parametrize("function", [lambda x: x * Mode.ONLY.gain(), lambda x: x * Late().gain])
+def test_a_method_that_cannot_be_watched(function, notices, monkeypatch):
+    notices(function, lambda: monkeypatch.setitem(globals(), "GAIN", 3.0), count=4)
+
+
+def test_a_context_variable(notices):
+    gain = contextvars.ContextVar("gain", default=2.0)
+    notices(lambda x: x * gain.get(), lambda: gain.set(3.0), count=4)
+
+
+def test_numpys_own_context_needs_no_watching(notices, monkeypatch):
+    notices(np.errstate(all="ignore")(helper), lambda: monkeypatch.setitem(globals(), "GAIN", 3.0))
 
 
 def test_iterators_and_library_containers(x):
