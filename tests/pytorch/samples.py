@@ -48,6 +48,7 @@ def floats(a, b):
         "inverse root": a**-0.5,
         "inverse square": a**-2,
         "tens": torch.round(a * 64, decimals=-1),
+        "of tenths": (a % 0.1, torch.fmod(a, 0.1), 0.3 % a),
         "below a tenth": a < 0.1,
     }
 

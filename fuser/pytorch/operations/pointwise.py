@@ -19,6 +19,11 @@ def _arithmetic(formula: Formula) -> Row:
     return lambda dtype, *operands, **options: formula(*(promoted(x, dtype) for x in operands), **options)
 
 
+def _remainder(formula: Formula) -> Row:
+    """Here a number is rounded to the result's dtype too, which moves the periods."""
+    return lambda dtype, *operands: formula(*(promoted(cast(x, dtype), dtype) for x in operands))
+
+
 def _comparison(formula: Formula) -> Row:
     """Its operands, numbers too, are rounded to their common dtype."""
     return lambda _, a, b: formula(cast(a, common := common_dtype(a, b)), cast(b, common))
@@ -69,8 +74,6 @@ _ARITHMETIC: dict[str, Formula] = {
     "mul": np.multiply,
     "true_divide": np.divide,
     "floor_divide": np.floor_divide,
-    "remainder": np.remainder,
-    "fmod": np.fmod,
     "pow": _power,
     "neg": np.negative,
     "abs": np.absolute,
@@ -150,5 +153,7 @@ POINTWISE: dict[str, Row] = {
     **{name: _comparison(formula) for name, formula in _COMPARISONS.items()},
     **{name: _predicate(formula) for name, formula in _PREDICATES.items()},
     "div": _divide,
+    "remainder": _remainder(np.remainder),
+    "fmod": _remainder(np.fmod),
     "where.self": _where,
 }
