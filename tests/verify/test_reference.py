@@ -92,6 +92,12 @@ class Layer:
         return z
 
 
+def keyed(x, y):
+    return x * GAINS[np.sum] * GAINS[keyed]
+
+
+GAINS = {np.sum: 2, keyed: 3}
+
 PROGRAMS = {
     "arithmetic": lambda x, y: (x * y + 2, x / (y * y + 1), x**2 - y**3, -abs(x) % 0.7, x // 0.3, 2.0**x),
     "choices": lambda x, y: (
@@ -123,6 +129,21 @@ PROGRAMS = {
     ),
     "scans": lambda x, y: (x.cumsum(), np.cumsum(x * y, 0), np.maximum.accumulate(x, 1), (x > 0).cumsum(1)),
     "norms": lambda x, y: [np.linalg.norm(x, order, 1) for order in (None, 0, 1, 3, np.inf)] + [np.linalg.norm(x)],
+    "matrix norms": lambda x, y: [
+        np.linalg.norm(x, order, axes) for order in (1, -1, np.inf, -np.inf) for axes in (None, (1, 0))
+    ],
+    "out by position": lambda x, y: (
+        x.max(0, None, True),
+        x.var(0, None, None, 1, True),
+        np.clip(x, 0, 1, x.copy()),
+        x.cumsum(0, None, y.copy()),
+    ),
+    "other spellings": lambda x, y: (
+        x.__array_namespace__().ones(29) * x.view(),
+        x.astype(None),
+        np.ascontiguousarray(x[0, 0]),
+    ),
+    "keys": keyed,
     "dots": lambda x, y: (x @ y.T, x @ y[0], np.dot(x[:, 0], y), np.outer(x[0], y[1]), np.vecdot(x, y), np.trace(x)),
     "einsum": lambda x, y: (np.einsum("ij,kj->ki", x, y), np.einsum("ii", x[:, :13]), np.einsum("...j,...j", x, y)),
     "views": lambda x, y: (x[::-2, None, 3:], x.T.reshape(-1), np.flip(x * y), np.split(x / y, [3, 3], 1), x[2, 3]),

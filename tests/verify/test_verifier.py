@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+import scipy.special
 
 import fuser
 from fuser.runtime import backend
@@ -233,6 +234,26 @@ def test_a_reference_of_nans_is_refused(device):
     with pytest.raises(Unverifiable, match="NaN"):
         Verifier(lambda x: np.log(x).sum(1), [rand(4, 200)], device)
     assert verdict(device, lambda x: np.log(x), np.log, rand(4, 200)) == Right()
+
+
+def test_attributes_of_a_function_reach_the_reference(device):
+    def f(x):
+        return x * getattr(f, "gain", 1)
+
+    f.gain = 2
+    assert verdict(device, f, f, rand(5)) == Right()
+
+
+def test_cupys_special_functions_have_scipys_bounds(device):
+    pytest.importorskip("cupy")
+    from cupyx.scipy import special
+
+    assert verdict(device, lambda x: special.erf(x), scipy.special.erf, rand(5)) == Right()
+
+
+def test_a_spelling_that_the_reference_lacks_is_refused(device):
+    with pytest.raises(Unverifiable, match=r"cannot follow <lambda> \(TypeError: .*keepdims"):
+        Verifier(lambda x: np.vecdot(x, x, keepdims=True), [rand(5)], device)
 
 
 def test_overlapping_arguments_that_are_written_are_refused(device):

@@ -80,7 +80,13 @@ class Verifier(Checker):
         return [found[path] for path in self._paths]
 
     def _values(self, probe: Probe) -> list[Value]:
-        result, finals = self._invocation.bounded(probe.arrays, probe.counted)
+        try:
+            result, finals = self._invocation.bounded(probe.arrays, probe.counted)
+        except (AttributeError, ImportError, LookupError, TypeError, ValueError) as error:  # though it was traced
+            raise Unverifiable(
+                f"the verifier cannot follow {self._program.name} ({type(error).__name__}: {error}); "
+                "spell that step with plain calls of operations that fuser documents"
+            ) from error
         for number, (array, final) in enumerate(zip(probe.arrays, finals, strict=True)):
             if final.held is None or final.held.low is not array:
                 self._changed.setdefault(number, f"number {self._places.index(number)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,7 +18,7 @@ from tuner.verify.reference.value import History, Trait, Value, held
 Move = Callable[[np.ndarray], np.ndarray]
 
 HANDLERS: dict[Any, Callable[..., Any]] = {}
-"""By NumPy function, or by the name of a ufunc's method."""
+"""By NumPy function, or by the name of a ufunc's method. That of `np` itself gives the module's stand-in."""
 
 _METHODS = "all any argmax argmin clip conj conjugate cumprod cumsum diagonal dot max mean min prod ravel repeat round"
 _METHODS += " squeeze std sum swapaxes take trace var"
@@ -103,7 +104,7 @@ class Bounded(NDArrayOperatorsMixin):
         raise unknown_operation(f"ndarray.{name}")
 
     def astype(self, dtype: Any, order: str = "K", *ignored: Any, copy: bool = True, **checks: Any) -> Bounded:
-        return HANDLERS[np.array](self, dtype, order=order, copy=copy or None)
+        return HANDLERS[np.array](self, np.dtype(dtype), order=order, copy=copy or None)
 
     def copy(self, order: str = "C") -> Bounded:
         return self.astype(self.dtype, order)
@@ -116,6 +117,9 @@ class Bounded(NDArrayOperatorsMixin):
 
     def flatten(self, order: str = "C") -> Bounded:
         return self.ravel(order).copy()
+
+    def view(self) -> Bounded:
+        return self[...]
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -169,9 +173,28 @@ class Bounded(NDArrayOperatorsMixin):
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
         return call(function, *args, **kwargs)
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return HANDLERS[np]()
 
-def call(function: Callable[..., Any], /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-    """A function with no handler runs in plain NumPy, if its operands depend on no argument."""
+
+@functools.cache
+def _positional(function: Callable[..., Any]) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # older NumPy has none for its C functions
+        return []
+    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A function with no handler runs in plain NumPy, if its operands depend on no argument.
+
+    Handlers never see `out`, and get the arguments that follow it by name.
+    """
+    if "out" in (names := _positional(function)):
+        place = names.index("out")
+        args, kwargs = args[:place], dict(zip(names[place:], args[place:], strict=False)) | kwargs
+    out = kwargs.pop("out", None)
     if function in HANDLERS:
         return _into(out, HANDLERS[function](*args, **kwargs), True)
     if any(Trait.DATA in x.value.history.traits for x in bounded_in((args, kwargs))):

@@ -5,6 +5,7 @@ NumPy's protocols never see `np.zeros(n)[1:] = x` or `np.take(table, i)`, so the
 
 import builtins
 import copy
+import importlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -53,17 +54,27 @@ class Rebinder:
         self._made[id(value)] = value, made
         return made
 
+    def _key(self, value: Any) -> Any:
+        return value if is_array(value) else self(value)
+
     def _stand_in(self, value: Any) -> Any:
         cls: Any = type(value)
         module = module_of(value)
         if (kind := trees.kind_of(cls)) is not trees.OBJECT:
             if kind in (trees.NUMBER, trees.VALUE):
                 return value
-            return trees.rebuilt(value, map(self, value.values() if kind is trees.MAPPING else trees.items_of(value)))
+            items = value.values() if kind is trees.MAPPING else trees.items_of(value)
+            return trees.rekeyed(trees.rebuilt(value, map(self, items)), self._key)
+        if cls is set:
+            return trees.rekeyed(value.copy(), self._key)
         if is_array(value):
             return self._array(value)
         if isinstance(value, type | np.ufunc) and value is not np.broadcast:
             return value
+        if module.startswith("cupyx") and cls is ModuleType:
+            return _Module(value, self)
+        if module.startswith("cupy") and getattr(value, "name", "").startswith("cupyx_scipy"):
+            return getattr(importlib.import_module("scipy.special"), value.name.rpartition("_")[2])
         if module.startswith("cupy"):
             return self(np) if cls is ModuleType else getattr(self(np), value.__name__)
         if isinstance(value, ModuleType):
@@ -85,6 +96,7 @@ class Rebinder:
         names = Globals(real, lambda name: self(real[name]) if name in real else vars(builtins)[name])
         made = self._keep(function, copy_function(function, names, tuple(CellType() for _ in cells) or None))
         made.__defaults__, made.__kwdefaults__ = self(function.__defaults__), self(function.__kwdefaults__)
+        vars(made).update(self(vars(function)))
         for new, cell in zip(made.__closure__ or (), cells, strict=True):
             if cell != CellType():
                 new.cell_contents = self(cell.cell_contents)

@@ -114,6 +114,7 @@ def _in_numpys_words(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 _SPELLED = "cross cumulative_prod cumulative_sum diff gradient isneginf isposinf kron polyval sinc trapezoid"
 share(_in_numpys_words, np.linalg.trace, *(getattr(np, name) for name in _SPELLED.split()))
+HANDLERS[np] = lambda: Rebinder(wrap, _bounded_routine)(np)
 
 _as_array = functools.partial(HANDLERS[np.array], copy=None)
 _STAND_INS: dict[Any, Callable[..., Any]] = {
@@ -123,8 +124,8 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     np.array: HANDLERS[np.array],
     np.asarray: _as_array,
     np.asanyarray: _as_array,
-    np.ascontiguousarray: functools.partial(_as_array, order="C"),
-    np.asfortranarray: functools.partial(_as_array, order="F"),
+    np.ascontiguousarray: functools.partial(_as_array, order="C", ndmin=1),
+    np.asfortranarray: functools.partial(_as_array, order="F", ndmin=1),
     np.full: functools.partial(movement.filled, np.full),
     np.empty: functools.partial(movement.filled, np.zeros),
     np.arange: functools.partial(_spaced, np.arange),

@@ -148,9 +148,13 @@ def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any =
 
 @handles(np.linalg.norm)
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord not in (None, "fro") and len(_axes(x, axis)) > 1:
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if ord in (None, "fro", "f") or len(axes) == 1:
+        return _vector_norm(x, axis=axis, keepdims=keepdims, ord=2 if ord in (None, "fro", "f") else ord)
+    if ord not in (1, -1, np.inf, -np.inf):
         raise unknown_operation(f"the matrix norm of order {ord}")
-    return _vector_norm(x, axis=axis, keepdims=keepdims, ord=2 if ord in (None, "fro") else ord)
+    sums = _vector_norm(x, axis=axes[0] if abs(ord) == 1 else axes[1], keepdims=True, ord=1)
+    return _vector_norm(sums, axis=axes, keepdims=keepdims, ord=np.inf if ord > 0 else -np.inf)
 
 
 def _by(ufunc: np.ufunc, a: Any, axis: Any = None, *args: Any, **options: Any) -> Any:
