@@ -70,6 +70,8 @@ def _named(name: str) -> Sequence[Member]:
         return functions_at(name)
     if name in GROUPS:
         return GROUPS[name]
+    if case := every_case().get(name):  # its name has a dtype, which it keeps at other shapes
+        return [replace(case, definition=replace(case.definition, dtype=case.dtype))]
     answering = [[case for case in cases if name in _names(case)] for cases in (USUAL, *GROUPS.values())]
     labelled = [[case for case in cases if case.workload == name] for cases in answering]
     if found := next(filter(None, (answering[0], *labelled, *answering)), None):

@@ -41,6 +41,7 @@ def test_selection():
         "total-7-float32-all",
         "total-8x9-float32-all",
     ]
+    assert select(["softmax-4096x50257-bfloat16-ax1"], [(5, 6)])[0].name == "softmax-5x6-bfloat16-ax1"
     assert set(select(small=True)) == set(SMALL)
     assert {case.family for case in select(["backward"], dtypes=["float64"])} == {"backward"}
 
