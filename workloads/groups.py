@@ -6,7 +6,7 @@ from fuser.ir.dtypes import BY_NAME
 from workloads.case import Case, Workload, WorkloadError
 from workloads.shapes import read_shapes
 from workloads.suite import EXTRA, SUITE
-from workloads.survey import HELDOUT, SURVEY
+from workloads.survey import HELDOUT, SEALED, SURVEY
 from workloads.unseen import UNSEEN
 
 GROUPS: dict[str, tuple[Case, ...]] = {
@@ -15,6 +15,7 @@ GROUPS: dict[str, tuple[Case, ...]] = {
     "unseen": UNSEEN,
     "survey": SURVEY,
     "heldout": HELDOUT,
+    "sealed": SEALED,
 }
 
 USUAL: tuple[Case, ...] = (*SUITE, *EXTRA)

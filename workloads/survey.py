@@ -29,3 +29,5 @@ def _group(name: str) -> tuple[Case, ...]:
 SURVEY = _group("survey")
 HELDOUT = _group("heldout")
 """New shapes of the survey's programs, and two shapes of each reserved program."""
+SEALED = _group("sealed")
+"""Another such draw. No rule, feature or setting has been chosen with its timings in view."""

@@ -9,7 +9,7 @@ from fuser.heuristics.features import Candidates, Subject
 from fuser.heuristics.traits import WEIGHTS
 
 SHORTLIST = 128
-NEAR = 6.0
+_NEAR = 6.0
 """A kernel is far from the data if no other is within this distance."""
 _REACH = 8.0
 """No farther kernel lends its winners."""
@@ -27,15 +27,17 @@ class Memory:
     bounds: NDArray[np.float32]
     """The least and the greatest value of each feature, among the candidates that were timed."""
 
-    def distances(self, subject: Subject) -> NDArray[np.float32]:
-        return np.sqrt(np.square(self.places - place(subject)).sum(axis=1))
+    def shortlist(self, subject: Subject) -> Candidates | None:
+        """The rule's guesses, then the winners of the nearest kernels, resized. They are distinct, but unchecked.
 
-    def shortlist(self, subject: Subject) -> Candidates:
-        """The rule's guesses, then the winners of the nearest kernels, resized. They are distinct, but unchecked."""
-        distances = self.distances(subject)
+        None if the kernel is far from the data.
+        """
+        distances = np.sqrt(np.square(self.places - place(subject)).sum(axis=1))
+        if distances.min() > _NEAR:
+            return None
         owner, behind = self.winners[:, :2].T
         lent = self.winners[np.argsort(distances[owner] + behind * _STEP, kind="stable")[:SHORTLIST]].astype(np.int64)
-        lent = lent[distances[lent[:, 0]] <= max(distances.min(), _REACH)]
+        lent = lent[distances[lent[:, 0]] <= _REACH]
         ways = subject.profile.adapted(subject.columns(lent[:, 5:]), *lent[:, 2:5].T)
         resized = np.stack([subject.table(way, len(lent)) for way in ways], axis=1)
         every = np.concatenate([subject.guesses, resized.reshape(-1, len(subject.fields))])

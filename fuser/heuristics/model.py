@@ -16,7 +16,7 @@ from fuser.device import Device
 from fuser.errors import FuserError
 from fuser.heuristics.features import Candidates, Subject
 from fuser.heuristics.forest import Forest
-from fuser.heuristics.memory import NEAR, Memory
+from fuser.heuristics.memory import Memory
 from fuser.loops.fusion import Fusion
 from fuser.schedulers import SCHEDULERS, Params, scheduler_for
 
@@ -56,9 +56,8 @@ class Model:
     def order(self, subject: Subject) -> Candidates:
         """The shortlist, sorted. Apart from the rule's guesses, no candidate is unlike all that were timed."""
         memory = self.memories.get(subject.scheduler.scheduler)
-        if memory is None or memory.distances(subject).min() > NEAR:
+        if memory is None or (candidates := memory.shortlist(subject)) is None:
             return np.empty((0, len(subject.fields)), np.int64)
-        candidates = memory.shortlist(subject)
         matrix = subject.matrix(candidates, self.features)
         within = (matrix >= memory.bounds[0, :, None]) & (matrix <= memory.bounds[1, :, None])
         usual = within.all(axis=0) | (np.arange(len(candidates)) < len(subject.guesses))

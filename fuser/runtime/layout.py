@@ -39,8 +39,12 @@ class Layout(NamedTuple):
         return extent(self.dtype, self.shape, self.strides)
 
 
+def dense_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 def c_strides(shape: Shape) -> Shape:
-    return _significant(shape, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    return _significant(shape, dense_strides(shape))
 
 
 def _significant(shape: Shape, strides: Sequence[int]) -> Shape:

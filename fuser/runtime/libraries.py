@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,7 +15,7 @@ from fuser.errors import DeviceError
 from fuser.graph.nodes import Shape
 from fuser.ir.dtypes import DType, dtype_name
 from fuser.runtime import host
-from fuser.runtime.layout import PHASE, ArrayError, Layout, element_type, from_bytes
+from fuser.runtime.layout import PHASE, ArrayError, Layout, dense_strides, element_type, from_bytes
 from fuser.script import Inline, Script
 
 
@@ -154,19 +153,22 @@ class Torch(Library):
         return _tensor_layout(array.dtype, shape, strides, phase, array.device)
 
     def matcher(self, example: Any) -> Inline:
-        torch, dtype, shape, device = sys.modules["torch"], example.dtype, example.shape, example.device
-        strides, in_phase = None if example.is_contiguous() else example.stride(), _in_phase(self, example)
-        only_gpu = example.is_cuda and torch.cuda.device_count() == 1
+        """Dynamo's guard takes a third of the time of reading the attributes. It also fails in another mode, such as
+        autocast, and `describe` then decides.
+
+        It aborts the process on a tensor without sizes or strides. Of those, all but nested ones have no address.
+        """
+        torch, layout, in_phase = sys.modules["torch"], self.describe(example), _in_phase(self, example)
+        guard = torch._C._dynamo.guards.TensorGuards(example, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        needs_gradient = example.requires_grad
 
         def condition(script: Script, x: str) -> str:
-            parts = [
-                f"{x}.shape == {script.bind(shape)} and {x}.dtype is {script.bind(dtype)}",
-                f"{x}.is_contiguous()" if strides is None else f"{x}.stride() == {script.bind(strides)}",
-                f"{x}.is_cuda" if only_gpu else f"{x}.device == {script.bind(device)}",
-                f"not ({x}.requires_grad and {script.call(torch.is_grad_enabled)} or {x}.is_neg())",
-                f"({script.bind(torch.autograd.forward_ad)}._current_level < 0 or {script.call(self.describe, x)})",
-            ]
-            return " and ".join([*parts, in_phase(script, x)])
+            script.require(in_phase(script, x))
+            quick = [f"not {x}.is_nested", script.call(guard.check, x)]
+            quick += [f"{script.bind(torch.autograd.forward_ad)}._current_level < 0"]
+            quick += [f"not {script.call(torch.is_grad_enabled)}"] * needs_gradient
+            slow = f"{script.call(self.describe, x)} == {script.bind(layout)}"
+            return f"{' and '.join(quick)} or {slow}"
 
         return _requiring(condition)
 
@@ -192,7 +194,7 @@ class Torch(Library):
             element = getattr(torch, dtype_name(dtype))
             if not alone or 0 in shape:
                 return partial(torch.empty, shape, dtype=element, device=device)
-            strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+            strides = dense_strides(shape)
             return partial(torch._C._dynamo.guards._empty_strided_cuda, tuple(shape), strides, element)
 
         # Inductor's code makes the same two calls. The public ones take microseconds longer.
@@ -262,7 +264,6 @@ class Refused(Library):
 
 
 def _classify(kind: type) -> Library | None:
-
     def unless_subclass(name: str, plain: Sequence[type], way_out: str) -> Library:
         if kind in plain:
             return LIBRARIES[name]

@@ -74,6 +74,15 @@ def test_a_gradient_is_never_lost_silently(torch):
         assert describe(weight).shape == (3,)
 
 
+def test_a_warm_function_serves_other_modes_without_tracing_again(backend, torch, place):
+    x, weight = torch.ones(4, device=place), torch.full((4,), 2.0, device=place)
+    jitted = fuser.jit(lambda x: x * weight, backend.name)
+    for mode in (torch.enable_grad(), torch.inference_mode(), torch.autocast(x.device.type), torch.no_grad()):
+        with mode:
+            assert [jitted(x.clone()).tolist() for _ in range(3)] == [[2] * 4] * 3
+    assert jitted._traces == 1
+
+
 def test_a_warm_function_still_refuses(backend, torch, place):
     x, forward = torch.ones(4, device=place), torch.autograd.forward_ad
     weight = torch.ones(4, device=place)

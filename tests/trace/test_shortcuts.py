@@ -105,7 +105,9 @@ def test_tensors_that_differ_in_anything_are_told_apart():
         jitted = warm(lambda x: 0, own)
         assert [takes(jitted, tensor) for tensor in tensors] == [tensor is own for tensor in tensors]
     jitted = warm(lambda x: 0, x)
-    for unfit in (x.to_sparse(), x.to_sparse_csr(), x.to("meta"), torch.nested.nested_tensor([x, x])):
+    sparse = x.to_sparse(), x.to_sparse_csr(), x.to_sparse_csc(), x.to_sparse_bsr((2, 2))
+    nested = (torch.nested.nested_tensor([x, x], layout=layout) for layout in (torch.strided, torch.jagged))
+    for unfit in (*sparse, *nested, x.to("meta"), x.to_mkldnn()):
         with pytest.raises(ArrayError):
             jitted(unfit)
 

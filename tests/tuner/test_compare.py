@@ -93,7 +93,7 @@ def test_the_command_scores_a_function_from_a_file(folder, tmp_path):
         (["--case", "doubled", "--case", "adam_step"], "it has no rows"),
         (["--heuristic", "best"], "no heuristic is called"),
         (["--heuristic", "absent.npz"], "cannot read the model"),
-        (["--heuristic", "absent.py::f"], "cannot run absent.py"),
+        (["--heuristic", "absent.py::f"], "cannot read absent.py"),
         (["--heuristic", "refit"], "refit needs the rows"),
         (["--device", "A100"], "Made-up GPU"),
         (["--measure"], "emulator cannot add to them"),

@@ -4,19 +4,19 @@ import fuser
 from fuser.runtime import Executable, backend
 from tuner.verify import Right, Verifier
 from workloads import EXTRA, SUITE, UNSEEN, costly, integers, reserved
-from workloads.survey import HELDOUT, SURVEY
+from workloads.survey import HELDOUT, SEALED, SURVEY
 
 PROGRAMS = [*integers.WORKLOADS, *costly.WORKLOADS, *reserved.WORKLOADS]
 
 
 def test_no_case_is_in_two_groups():
-    names = [case.name for case in (*SUITE, *EXTRA, *UNSEEN, *SURVEY, *HELDOUT)]
+    names = [case.name for case in (*SUITE, *EXTRA, *UNSEEN, *SURVEY, *HELDOUT, *SEALED)]
     assert len(set(names)) == len(names)
 
 
 def test_reserved_programs_are_only_held_out():
     programs = {workload.program for workload in reserved.WORKLOADS}
-    assert programs <= {case.definition.program for case in HELDOUT}
+    assert all(programs <= {case.definition.program for case in group} for group in (HELDOUT, SEALED))
     assert not programs & {case.definition.program for case in (*SUITE, *EXTRA, *UNSEEN, *SURVEY)}
 
 

@@ -1,7 +1,6 @@
 """The heuristics that can be scored, by name, by file or as functions."""
 
 import os
-import runpy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -14,8 +13,8 @@ from fuser.heuristics.model import Model
 from fuser.loops.fusion import Fusion
 from fuser.schedulers import Params
 from tuner.comparing.findings import ComparisonError
-from tuner.errors import reason
 from tuner.fitting.records import Kernel, Records
+from workloads.own.files import Script
 
 Function = Callable[[Fusion, Device], Params | Mapping[str, int]]
 Heuristic = str | os.PathLike[str] | Function
@@ -86,11 +85,7 @@ def _refit(learned: Sequence[Kernel]) -> Contender:
 
 def _function_at(address: str) -> Function:
     path, _, name = address.rpartition("::")
-    try:
-        function = runpy.run_path(path).get(name)
-    except Exception as error:  # the user's file may raise anything
-        raise ComparisonError(f"cannot run {path}: {reason(error)}") from error
-    if not callable(function):
+    if not callable(function := Script.read(path).names.get(name)):
         raise ComparisonError(f"{path} has no function {name}")
     return function
 

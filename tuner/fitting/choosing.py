@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tuner.fitting.records import Labels, case_of, program_of
+from tuner.fitting.records import Labels, case_of
+from tuner.tables.views import program, unnumbered
 from workloads import Case, find, select
 
 Names = str | Case | Sequence[str | Case]
@@ -31,7 +32,7 @@ def choose(names: Names, families: Mapping[Labels, str]) -> Chosen:
     Any other name means the cases that `tuner sweep` would take it for."""
     chosen = Chosen()
     for name in [names] if isinstance(names, str | Case) else names:
-        if found := [x for x, family in families.items() if name in (x[0], case_of(x)[0], program_of(x), family)]:
+        if found := [x for x, family in families.items() if name in (x[0], unnumbered(x[0]), program(x[0]), family)]:
             chosen.labels.update(found)
             continue
         for case in [name] if isinstance(name, Case) else select([name]):

@@ -18,7 +18,7 @@ from tuner.outcomes import Slow, Verified
 from tuner.tables import kernels
 from tuner.tables.reader import devices, load
 from tuner.tables.rows import parameter_numbers
-from tuner.tables.views import current, of_one_device
+from tuner.tables.views import current, of_one_device, program, unnumbered
 
 LABELS = ["workload", "shape", "dtype"]
 Labels = tuple[str, str, str]
@@ -53,7 +53,7 @@ class Kernel:
 
     @property
     def program(self) -> str:
-        return program_of(self.labels)
+        return program(self.labels[0])
 
     @cached_property
     def times(self) -> dict[Params, float]:
@@ -84,13 +84,7 @@ class Records:
 
 
 def case_of(labels: Labels) -> Labels:
-    """Without the kernel's number."""
-    return labels[0].partition("#")[0], labels[1], labels[2]
-
-
-def program_of(labels: Labels) -> str:
-    """Without the options either: `softmax` of `softmax-ax1#0`."""
-    return case_of(labels)[0].partition("-")[0]
+    return unnumbered(labels[0]), labels[1], labels[2]
 
 
 def read(folder: Path, device_name: str | None = None) -> Records:

@@ -40,12 +40,22 @@ def labels(table: pd.DataFrame) -> pd.Series:
     return (table.workload + " " + table["shape"] + " " + table.dtype).str.strip()
 
 
+def unnumbered(workload: str) -> str:
+    """Without the kernel's number: `softmax-ax1` of `softmax-ax1#0`."""
+    return workload.partition("#")[0]
+
+
+def program(workload: str) -> str:
+    """Without the options either: `softmax`."""
+    return unnumbered(workload).partition("-")[0]
+
+
 def named(table: pd.DataFrame, names: str | Iterable[str]) -> pd.DataFrame:
     """The rows of these workloads, programs, families, schedulers or labels; with no name, all."""
     wanted = [names] if isinstance(names, str) else list(names)
     if not wanted:
         return table
-    shortened = (table.workload.str.replace(ending, "", regex=True) for ending in (r"#\d+$", r"[-#].*"))
+    shortened = table.workload.map(unnumbered), table.workload.map(program)
     columns = [table.workload, *shortened, table.family, table.scheduler, labels(table)]
     known = sorted({name for column in columns for name in column.unique()})
     if unknown := [name for name in wanted if name not in known]:
