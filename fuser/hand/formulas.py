@@ -22,6 +22,7 @@ from fuser.trace.state import CURRENT
 
 _EXACT = {np.add, np.subtract, np.multiply, np.negative, np.minimum, np.maximum}
 _DIVISIONS = {np.floor_divide, np.remainder}
+"""Only by a positive constant. Any other divisor could become 0 once a loop is shifted or its extent left open."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +45,7 @@ class _Index(Array):
         alike = all(type(x) is int or (type(x) is _Index and x.shape == self.shape) for x in inputs)
         if alike and method == "__call__" and not options:
             operands = [index.const(x) if type(x) is int else x._value for x in inputs]
-            if ufunc in _EXACT or (ufunc in _DIVISIONS and operands[1].lo > 0):
+            if ufunc in _EXACT or (ufunc in _DIVISIONS and 0 < operands[1].lo == operands[1].hi):
                 value = scalar.op(ufunc.__name__, *operands)
                 if max(-value.lo, value.hi) < 2**63:
                     return _Index(self.shape, value)

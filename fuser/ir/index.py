@@ -186,9 +186,15 @@ def _scaled_up(x: expr.Expr, sign: int) -> tuple[expr.Expr, int] | None:
     return (z, d) if _as_narrow(z, x, y) else None
 
 
+def _positive(by: expr.Expr | int) -> expr.Expr:
+    if (divisor := wrap(by)).hi < 1:
+        raise ValueError(f"an index can be divided only by a positive number, not by {divisor}")
+    return divisor
+
+
 def floordiv(x: expr.Expr, by: expr.Expr | int) -> expr.Expr:
     """x // by, for a positive divisor."""
-    return _floordiv(x, wrap(by))
+    return _floordiv(x, _positive(by))
 
 
 @lru_cache(maxsize=_REMEMBERED)
@@ -217,7 +223,7 @@ def _quotient(x: expr.Expr, c: int) -> expr.Expr:
 
 def mod(x: expr.Expr, by: expr.Expr | int) -> expr.Expr:
     """x % by, for a positive divisor."""
-    return _mod(x, wrap(by))
+    return _mod(x, _positive(by))
 
 
 @lru_cache(maxsize=_REMEMBERED)

@@ -127,6 +127,8 @@ def op(name: str, *operands: expr.Operand) -> expr.Expr:
         if other.dtype is not dtype and other.dtype != dtype and not row.mixed:
             raise TypeError(f"{name} takes operands of one dtype, not {[arg.dtype.name for arg in args]}; cast them")
     if dtype is INDEX:
+        if name not in _ON_INDICES:
+            raise TypeError(f"indices have no {name}; use +, -, *, // and %")
         return _ON_INDICES[name](*args)
     if is_half(dtype):
         wide = op(name, *(cast(arg, FLOAT32) if is_half(arg.dtype) else arg for arg in args))

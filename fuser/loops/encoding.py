@@ -74,7 +74,8 @@ class _Encoder:
         for e in walk(root, skip=known) if root not in known else ():
             if type(e) is Op:
                 if e.dtype is INDEX and e.name in _DIVISIONS:
-                    args = (operand(e.args[0]), self.row("fixed", e.args[1].lo))
+                    assert type(e.args[1]) is Const
+                    args = (operand(e.args[0]), self.row("fixed", e.args[1].value))
                     known[e] = self.row("op", e.name, INDEX_NAME, args)
                 else:
                     known[e] = self.row("op", e.name, dtype_name(e.dtype), tuple(map(operand, e.args)))

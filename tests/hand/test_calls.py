@@ -166,6 +166,15 @@ def test_a_formula_follows_numpys_rules():
         fuser.compute("", 3, lambda i: i)
 
 
+def test_a_formula_may_divide_one_index_by_another():
+    def quotients(x):
+        return fuser.compute("f", (range(-7, 9), range(1, 5)), lambda i, j: x[i % j] + i // j)
+
+    case = Case(quotients, numbers(4))
+    np.testing.assert_array_equal(case.jitted(*case.arguments), quotients(*case.arguments))
+    case.check(case.nest.shift(case.nest.loops_of("f")[1], 3))
+
+
 def test_a_formula_may_change_its_indices():
     def later(x):
         def element(i, j):

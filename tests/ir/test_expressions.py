@@ -49,6 +49,12 @@ def test_mistakes_in_building_are_refused():
         X + Var("n", INT32)
     with pytest.raises(TypeError, match="no truth value"):
         bool(X < Y)
+    i = Var("i", hi=9)
+    with pytest.raises(TypeError, match="indices have no bitwise_and"):
+        i & 3
+    for divide in (lambda: i // -2, lambda: i % -2, lambda: i % 0):
+        with pytest.raises(ValueError, match="only by a positive number"):
+            divide()
 
 
 def test_deep_and_shared_expressions_need_no_recursion():
