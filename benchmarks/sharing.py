@@ -73,6 +73,7 @@ def measure(names: tuple[str, ...], ready: Any, turn: Any) -> list[tuple[int, fl
 
     backend, name = runtime.backend("cuda"), ", ".join(names)
     jitted, whole = fuser.jit(chain, "cuda"), [backend.to_device(x) for x in first.arguments()]
+    backend.empty((12 * ROWS[-1], COLUMNS), np.float32)  # The pool keeps it, so no call waits for the driver's memory.
     sources, host_ms, subjects = set(), [], {}
     for rows in ROWS:
         args = [x[:rows] if len(x) == ROWS[-1] else x for x in whole]

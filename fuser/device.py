@@ -9,6 +9,10 @@ MOST_REGISTERS = 255
 """Of one thread."""
 SECTOR = 32
 """The bytes in which global memory is moved."""
+WIDEST = 16
+"""Bytes in one access."""
+MOST_BLOCKS = 2**31 - 1
+"""Along a grid's first dimension."""
 MOST_RESIDENT = 32
 """Blocks on one processor."""
 RESERVED_BYTES = 1024

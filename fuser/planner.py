@@ -75,7 +75,7 @@ def _pinned(pinned: Pinned, number: int, automatic: Params, strict: bool) -> Par
 
 
 def _stages(program: Program) -> tuple[list[Stage], list[Tensor], dict[Tensor, Input], list[Check]]:
-    changes = [(target, value) for target, value in program.updates if target.size]
+    changes = program.changes
     wanted = [*(check.failed for check in program.checks), *program.outputs, *(value for _, value in changes)]
     inliner = Inliner([tensor for tensor in wanted if tensor.size])
     checks = [replace(check, failed=inliner.copy(check.failed, "failed")) for check in program.checks]

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from fuser.cuda.kernel import Kernel, Launch
 from fuser.cuda.plain import PlainKernel
-from fuser.device import WARP, Device
+from fuser.device import MOST_BLOCKS, WARP, Device
 from fuser.emulator.faults import Fault, Kind
 
 _ENTRY = re.compile(r"\bKERNEL\(\s*(\d+)\s*,\s*\d+\s*\)\s*(?:CLUSTER\(\s*(\d+)\s*\)\s*)?(\w+)\s*\(")
-_MAX_BLOCKS = 2**31 - 1
 _MAX_ARGUMENT_BYTES = 32_764
 
 
@@ -45,8 +44,8 @@ def _refusal(launch: Launch, entry: Entry | None, argument_bytes: int, device: D
         return "the source has no KERNEL of that name"
     if argument_bytes > _MAX_ARGUMENT_BYTES:
         return f"its arguments take {argument_bytes} bytes; CUDA allows {_MAX_ARGUMENT_BYTES}"
-    if not 1 <= launch.blocks <= _MAX_BLOCKS:
-        return f"a grid has 1 to {_MAX_BLOCKS} blocks, not {launch.blocks}"
+    if not 1 <= launch.blocks <= MOST_BLOCKS:
+        return f"a grid has 1 to {MOST_BLOCKS} blocks, not {launch.blocks}"
     if launch.threads % WARP or not WARP <= launch.threads <= device.max_threads:
         return f"a block has a multiple of {WARP} threads, up to {device.max_threads}, not {launch.threads}"
     if launch.threads > entry.threads:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from fuser.graph.nodes import Input, Shape, Tensor, points
+from fuser.graph.nodes import Input, Shape, Tensor, dense_strides, points
 from fuser.ir import index
 from fuser.ir.dtypes import INDEX
 from fuser.ir.expr import Expr, Load, Op, Var, load, walk
@@ -17,9 +17,7 @@ _MOST_SPLITS = 8
 
 
 def strides(tensor: Tensor) -> Shape:
-    if isinstance(tensor, Input):
-        return tensor.strides
-    return tuple([math.prod(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape))])
+    return tensor.strides if isinstance(tensor, Input) else dense_strides(tensor.shape)
 
 
 def span(tensor: Tensor) -> range:

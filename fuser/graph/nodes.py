@@ -133,11 +133,20 @@ class Program:
     scalars: tuple[Var, ...] = ()
     """Numbers given at each call, in order: bool, integer, float32 or float64."""
 
+    @property
+    def changes(self) -> list[tuple[Input, Tensor]]:
+        """The updates that have elements."""
+        return [(view, value) for view, value in self.updates if view.size]
+
 
 @lru_cache(maxsize=256)
 def positions(shape: Shape) -> tuple[Expr, ...]:
     """The variables of every formula over `shape`. Sharing them makes equal formulas one expression."""
     return tuple(_position(axis, size) if size > 1 else index.const(0) for axis, size in enumerate(shape))
+
+
+def dense_strides(shape: Shape) -> Shape:
+    return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
 
 
 def points(axes: Iterable[Var]) -> int:

@@ -18,7 +18,7 @@ from fuser.device import Device
 from fuser.emulator import Fault
 from fuser.emulator.launches import check_launches
 from fuser.errors import ScheduleError
-from fuser.graph.nodes import Input, Program, Tensor
+from fuser.graph.nodes import Program, Tensor
 from fuser.hand.serial import serial
 from fuser.jit import Jitted
 from fuser.loops.fusion import Fusion, volume
@@ -64,15 +64,11 @@ class Draft(NamedTuple):
     returned: frozenset[str] = frozenset()
 
 
-def _changes(program: Program) -> list[tuple[Input, Tensor]]:
-    return [(view, value) for view, value in program.updates if view.size]
-
-
 def _with_updates(program: Program, device: Device, steps: Sequence[Step], results: Sequence[Tensor]) -> Plan:
     """`results` are the program's outputs and then its arguments' new contents, which the plan copies back."""
     count = len(program.outputs)
     sources = {Tensor(t.shape, t.dtype, name=t.name): t for t in results[count:]}
-    updates = tuple((view, source) for (view, _), source in zip(_changes(program), sources, strict=True))
+    updates = tuple((view, source) for (view, _), source in zip(program.changes, sources, strict=True))
     copies = make_plan(Program(f"{program.name}_update", (), updates), device).kernels
     copies = tuple(replace(step, tensors=tuple(sources.get(t, t) for t in step.tensors)) for step in copies)
     return Plan(program, device, (*steps, *copies), tuple(results[:count]))
@@ -80,8 +76,8 @@ def _with_updates(program: Program, device: Device, steps: Sequence[Step], resul
 
 def serial_draft(program: Program, device: Device) -> Draft:
     wanted = [(tensor, f"out{n}" if len(program.outputs) > 1 else "out") for n, tensor in enumerate(program.outputs)]
-    updated = {n: view for n, (view, _) in enumerate(_changes(program), len(wanted))}
-    wanted += [(value, f"{view.name}_new") for view, value in _changes(program)]
+    updated = {n: view for n, (view, _) in enumerate(program.changes, len(wanted))}
+    wanted += [(value, f"{view.name}_new") for view, value in program.changes]
     made = serial(program.name, [*wanted, *((c.failed, "failed") for c in program.checks)], updated, program.scalars)
     checks = [replace(c, failed=flag) for c, flag in zip(program.checks, made.results[len(wanted) :], strict=True)]
     scalars = tuple(program.scalars.index(var) for var in made.fusion.scalars)
@@ -95,7 +91,7 @@ def serial_draft(program: Program, device: Device) -> Draft:
 
 
 def _built_in_plan(program: Program, device: Device, pinned: Pinned) -> Plan:
-    outputs = (*program.outputs, *(value for _, value in _changes(program)))
+    outputs = (*program.outputs, *(value for _, value in program.changes))
     return make_plan(replace(program, outputs=outputs, updates=()), device, pinned)
 
 

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from fuser.device import Device
+from fuser.device import WIDEST, Device
 from fuser.ir import index
 from fuser.ir.dtypes import BOOL, FLOAT64, INDEX
 from fuser.ir.expr import Op, loads, walk
 from fuser.ir.ops import OPS
 from fuser.loops.fusion import Access, Fusion
 from fuser.loops.nodes import Loop
-from fuser.schedulers.common import WIDEST, bytes_read
+from fuser.schedulers.common import bytes_read
 from fuser.schedulers.folding import contiguous_run, main_access
 from fuser.schedulers.turning import LINE
 

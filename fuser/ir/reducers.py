@@ -1,7 +1,7 @@
 """The reducers, one row each: identity, how one element enters, and how two partial results merge."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,11 @@ class Reducer:
     """The state is a value and its position."""
     rounds: bool = False
     """Whether floating-point error grows with the length of a serial chain of merges."""
+
+    @property
+    def running(self) -> "Reducer":
+        """The one for a scan. NumPy's sum starts from 0.0, but its running sum keeps a leading -0.0."""
+        return _RUNNING_SUM if self.name == "add" else self
 
 
 def _extreme(dtype: DType, highest: bool) -> Expr:
@@ -160,3 +165,4 @@ REDUCERS: dict[str, Reducer] = {
         _exponentials("rough_exp"),
     )
 }
+_RUNNING_SUM = replace(REDUCERS["add"], identity=lambda dtype: (const(-0.0 if kind(dtype) == "f" else 0, dtype),))

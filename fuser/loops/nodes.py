@@ -214,3 +214,6 @@ class Scan(Statement):
     """The digits of the scanned position, most significant first."""
     exclusive: bool = False
     """Leaves the element itself out."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reducer", self.reducer.running)

@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from fuser.device import WARP
+from fuser.device import WARP, WIDEST
 from fuser.integers import ceildiv
 from fuser.ir import index, scalar
 from fuser.ir.expr import Expr, Load, load, loads
 from fuser.ir.rewrite import evaluate, load_replacer
 from fuser.loops.nodes import Loop
 from fuser.lowering.nodes import (
-    WIDEST,
     WORD,
     Assign,
     For,

@@ -87,15 +87,15 @@ class Exchange:
         batch, nodes = Loop("part", ceildiv(parts, lanes.count)), list[Node]()
         part = batch * lanes.count + self.threads.thread // lanes.stride % lanes.count
 
-        def fold(name: str, value: Expr) -> Expr:
-            reducer, held = REDUCERS[name], registers(f"{into[0].source.name}_{name}", value.dtype)[0]
+        def fold(reducer: Reducer, value: Expr) -> Expr:
+            held = registers(f"{into[0].source.name}_{reducer.name}", value.dtype)[0]
             add = Assign((held,), reducer.merge((held,), (value,)), (*mask, part < parts))
             nodes.extend([Declare(held.source), Assign((held,), reducer.identity(value.dtype))])
             nodes.extend([*nested([batch], [add], most=16), *lanes.fold(reducer, held)])
             return held
 
-        reducer, state = self.leaf.reducer, read(part)
-        result = reducer.combine(fold, *state) if reducer.combine else (fold(reducer.name, *state),)
+        own, state = self.leaf.reducer, read(part)
+        result = own.combine(lambda name, x: fold(REDUCERS[name], x), *state) if own.combine else (fold(own, *state),)
         return [*nodes, Assign(into, result)]
 
     def _round(

@@ -16,8 +16,8 @@ from fuser.loops.nodes import Array, Loop, Memory
 from fuser.lowering.threads import Crossing, ThreadMap
 
 TRUE = index.truth(True)
-WORD, WIDEST = 4, 16
-"""Bytes of a register, and of the widest access."""
+WORD = 4
+"""Bytes of a register."""
 
 
 @dataclass(frozen=True, eq=False)

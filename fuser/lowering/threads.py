@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from fuser.device import WARP
+from fuser.device import MOST_BLOCKS, WARP
 from fuser.errors import ScheduleError
 from fuser.integers import ceildiv
 from fuser.ir import index, scalar
@@ -86,7 +86,7 @@ class ThreadMap:
         for what, used, most in (
             ("threads in a block", self.threads, device.max_threads),
             ("blocks in a cluster", self.cluster, device.max_cluster),
-            ("blocks in a grid", self.blocks.lo, 2**31 - 1),
+            ("blocks in a grid", self.blocks.lo, MOST_BLOCKS),
         ):
             if used > most:
                 raise ScheduleError(f"{used} {what} are more than the {most} of {device.name}; split the loop first")

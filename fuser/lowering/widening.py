@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from fuser.device import WIDEST
 from fuser.ir import index, scalar
 from fuser.ir.dtypes import FLOAT32, is_half
 from fuser.ir.expr import Expr, Load, Op, loads
 from fuser.ir.rewrite import load_replacer, substituter
 from fuser.lowering.nodes import (
-    WIDEST,
     WORD,
     Assign,
     Call,

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from fuser.device import WIDEST
 from fuser.errors import FuserError
-from fuser.graph.nodes import Shape
+from fuser.graph.nodes import Shape, dense_strides
 from fuser.ir.dtypes import BY_NAME, ELEMENTS, DType, dtype_name
 
-PHASE = 16
-"""Kernels are specialized on addresses modulo this, the widest access."""
+PHASE = WIDEST
+"""Kernels are specialized on addresses modulo this."""
 
 
 class ArrayError(FuserError, TypeError):
@@ -37,10 +37,6 @@ class Layout(NamedTuple):
     @property
     def extent(self) -> tuple[int, int]:
         return extent(self.dtype, self.shape, self.strides)
-
-
-def dense_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def c_strides(shape: Shape) -> Shape:

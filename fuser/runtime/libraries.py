@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fuser.errors import DeviceError
-from fuser.graph.nodes import Shape
+from fuser.graph.nodes import Shape, dense_strides
 from fuser.ir.dtypes import DType, dtype_name
 from fuser.runtime import host
-from fuser.runtime.layout import PHASE, ArrayError, Layout, dense_strides, element_type, from_bytes
+from fuser.runtime.layout import PHASE, ArrayError, Layout, element_type, from_bytes
 from fuser.script import Inline, Script
 
 

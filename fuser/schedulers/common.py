@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from fuser.device import WIDEST
 from fuser.integers import ceildiv
 from fuser.ir import index
 from fuser.ir.expr import Expr, loads
@@ -11,8 +12,6 @@ from fuser.loops.fusion import Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Array, Loop
 
-WIDEST = 16
-"""Bytes in one access."""
 MOST_CACHED = 24
 """Distinct reads that are all issued before their first use. Past that they would not fit in registers."""
 _FLAT_MERIT = 0.75

@@ -4,11 +4,11 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from fuser.device import WARP, Device
+from fuser.device import WARP, WIDEST, Device
 from fuser.integers import ceildiv
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
-from fuser.schedulers.common import WIDEST, deal, deal_copy, load_first, powers, remembered
+from fuser.schedulers.common import deal, deal_copy, load_first, powers, remembered
 from fuser.schedulers.folding import contiguous_run, in_chunks, streamed
 from fuser.schedulers.params import require
 from fuser.schedulers.turning import through_tiles

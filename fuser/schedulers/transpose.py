@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from fuser.device import SECTOR, Device
+from fuser.device import SECTOR, WIDEST, Device
 from fuser.integers import ceildiv, floor_power
 from fuser.ir import index
 from fuser.loops.fusion import Access, Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Loop
 from fuser.schedulers.common import (
-    WIDEST,
     arrays_read,
     deal,
     deal_copy,

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from fuser.device import WIDEST
 from fuser.ir import index
 from fuser.loops.fusion import Access, Fusion
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Loop
-from fuser.schedulers.common import WIDEST, deal_copy, remembered
+from fuser.schedulers.common import deal_copy, remembered
 
 LINE = 128
 """Bytes in a cache line."""

@@ -16,13 +16,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fuser.cuda.kernel import Kernel, Link
-from fuser.device import Device
+from fuser.device import WIDEST, Device
 from fuser.heuristics import table
 from fuser.heuristics.choice import tuned, untuned
 from fuser.loops.encoding import Encoded
 from fuser.loops.fusion import Fusion, volume
 from fuser.schedulers import Params, check
-from fuser.schedulers.common import WIDEST
 from fuser.sharing.classes import LAST, Choice, SizeClass
 from fuser.sharing.families import Family, Shared, family_of
 from fuser.sharing.recipes import Recipe, cooked

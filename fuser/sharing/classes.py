@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fuser.device import Device
+from fuser.device import WIDEST, Device
 from fuser.heuristics.choice import untuned
 from fuser.integers import ceil_power
 from fuser.loops.encoding import Encoded, decode
-from fuser.loops.fusion import Fusion, volume
+from fuser.loops.fusion import Fusion
 from fuser.schedulers import Params, favourites
-from fuser.schedulers.common import WIDEST
 from fuser.schedulers.params import ENDLESS
 from fuser.sharing.families import Family
 
@@ -46,12 +45,6 @@ class Choice(NamedTuple):
     reach: int
 
 
-def _bytes_each(fusion: Fusion, family: Family) -> int:
-    """Moved for each step of the extent, as a power of two."""
-    steps = volume(fusion.loops) / fusion.loops[family.axis].extent.hi
-    return 1 << round(math.log2(sum(access.itemsize for access in fusion.streams) * steps))
-
-
 @dataclass(frozen=True)
 class SizeClass:
     high: int
@@ -64,13 +57,13 @@ class SizeClass:
 
     @staticmethod
     def of(fusion: Fusion, family: Family, allowed: int) -> SizeClass:
-        loop, numbers, each = fusion.loops[family.axis], fusion.encoded.numbers, _bytes_each(fusion, family)
+        loop, numbers, each = fusion.loops[family.axis], fusion.encoded.numbers, family.bytes_each
         extent, limits = loop.extent.hi, _COARSE.get(allowed, _FINE[loop not in fusion.reduced :])
         high = next((limit // each for limit in limits if limit // each >= extent), 0)
         if allowed in _COARSE:
             return SizeClass(high, high, high * each > _LARGE, False) if high else LAST
         high = high or ceil_power(extent)
-        vector, large = WIDEST // min(access.itemsize for access in fusion.streams), high * each > _LARGE
+        vector, large = WIDEST // family.narrowest, high * each > _LARGE
         aligned = large and all(int(numbers[n][2]) % vector == 0 for n in family.aligning(fusion))
         return SizeClass(high, ceil_power(extent) if large else high, large, aligned)
 
@@ -88,7 +81,7 @@ class SizeClass:
         ragged = any(divisors[n] < WIDEST and family.slopes.get(n, 0) % WIDEST for n in family.aligning(fusion))
         odd = ragged * divisors[family.axis]
         if self is LAST:
-            typical = max(_TYPICAL // _bytes_each(fusion, family), _LONG, ceil_power(family.extent(member.numbers)))
+            typical = max(_TYPICAL // family.bytes_each, _LONG, ceil_power(family.extent(member.numbers)))
             yield from _choices(family.resized(member, typical + odd), family, device, _BEYOND * typical)
             return
         # Parameters for a shorter folded loop would take more steps, one after the other.

@@ -34,6 +34,10 @@ class Family:
     axis: int
     """The loop whose extent may vary. Its extent has the same position among the numbers."""
     first: tuple[Number, ...]
+    bytes_each: int
+    """Moved for each step of the extent, as a power of two."""
+    narrowest: int
+    """Of the items that are streamed."""
     divisors: dict[int, int] = field(default_factory=dict)
     """For each number that has varied, what all its values have been multiples of."""
     slopes: dict[int, int] = field(default_factory=dict)
@@ -41,6 +45,12 @@ class Family:
     kernels: dict[Recipe, Shared] = field(default_factory=dict)
     classes: dict[tuple[Hashable, ...], Recipe] = field(default_factory=dict)
     """The kernel of each class of sizes."""
+
+    @staticmethod
+    def of(fusion: Fusion, axis: int) -> Family:
+        sizes = [access.itemsize for access in fusion.streams]
+        each = sum(sizes) * volume(fusion.loops) / fusion.loops[axis].extent.hi
+        return Family(axis, fusion.encoded.numbers, 1 << round(math.log2(each)), min(sizes))
 
     def extent(self, numbers: tuple[Number, ...]) -> int:
         return int(numbers[self.axis][2])
@@ -119,5 +129,5 @@ def family_of(fusion: Fusion, names: tuple[str, ...]) -> Family | None:
                 best = family if changed and (not best or axis in changed) else best
                 break
         else:
-            families[:] = [Family(axis, encoded.numbers), *families[: _FAMILIES - 1]]
+            families[:] = [Family.of(fusion, axis), *families[: _FAMILIES - 1]]
     return best

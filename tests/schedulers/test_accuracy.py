@@ -36,6 +36,14 @@ def test_a_long_running_sum_does_too():
         np.testing.assert_allclose(f(x), np.cumsum(x, dtype=float), rtol=32 * ROUNDOFF)
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((3, 9001), 1), ((2001, 5), 0), ((40, 70), 1), ((9, 3000), 0)])
+def test_a_running_sum_keeps_negative_zeros_until_a_positive_one_comes(shape, axis):
+    x = np.full(shape, -0.0, np.float32)
+    x[-1, -2] = x[-2, -1] = 0.0
+    for f in variants(lambda x: x.cumsum(axis), x, count=16):
+        np.testing.assert_array_equal(np.signbit(f(x)), np.signbit(x.cumsum(axis)))
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_variance_survives_a_large_mean(axis):
     x = (np.random.default_rng(1).standard_normal((301, 1003)) + 1000).astype(np.float32)

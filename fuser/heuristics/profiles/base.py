@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fuser.device import Device
+from fuser.device import WIDEST, Device
 from fuser.heuristics.traits import MOST_STREAMS, alignment
 from fuser.integers import ceildiv
 from fuser.loops.fusion import Fusion, volume
 from fuser.loops.nodes import Loop
-from fuser.schedulers.common import WIDEST, widest_vector
+from fuser.schedulers.common import widest_vector
 from fuser.schedulers.folding import contiguous_run
 
 Columns = dict[str, Any]

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fuser.device import WARP, Device
+from fuser.device import WARP, WIDEST, Device
 from fuser.heuristics.profiles.base import Columns, Footprint, Profile, between, nearest_power, power_above
 from fuser.heuristics.traits import MOST_STREAMS, alignment
 from fuser.integers import ceil_power, ceildiv
 from fuser.loops.fusion import Fusion, volume
-from fuser.schedulers.common import WIDEST, bytes_read, widest_vector
+from fuser.schedulers.common import bytes_read, widest_vector
 from fuser.schedulers.folding import is_inner, run_length, state_bytes, turned_streams, whole_vector
 from fuser.schedulers.normalization.needs import row_length
 from fuser.schedulers.staged import LONGEST_ROW, flat_streams

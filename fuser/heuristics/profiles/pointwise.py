@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fuser.device import WARP, Device
+from fuser.device import WARP, WIDEST, Device
 from fuser.heuristics.profiles.base import Columns, Footprint, Profile, between
 from fuser.integers import ceildiv
 from fuser.loops.fusion import Fusion, volume
-from fuser.schedulers.common import WIDEST, widest_vector
+from fuser.schedulers.common import widest_vector
 from fuser.schedulers.pointwise import FLAT, PERIODIC, ROWS, WINDOWS, breaks_at_rows, operand_period, stencil_arrays
 
 

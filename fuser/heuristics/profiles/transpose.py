@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fuser.device import SECTOR, Device
+from fuser.device import SECTOR, WIDEST, Device
 from fuser.heuristics.profiles.base import Columns, Footprint, Profile, between
 from fuser.heuristics.traits import alignment
 from fuser.integers import ceildiv
 from fuser.loops.fusion import Fusion, volume
-from fuser.schedulers.common import WIDEST
 from fuser.schedulers.folding import contiguous_run
 from fuser.schedulers.transpose import HALO, LINES, RUNS, SHIFTED, Transpose, main_sides, tiled
 from fuser.schedulers.turning import LINE, own_order

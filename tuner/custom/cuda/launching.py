@@ -13,7 +13,7 @@ import numpy as np
 
 from fuser.cuda.kernel import Dims, Kernel, Pointer
 from fuser.cuda.plain import PlainKernel, PlainLaunch, plain_source
-from fuser.device import Device
+from fuser.device import MOST_BLOCKS, Device
 from fuser.errors import ScheduleError
 from fuser.graph.nodes import Shape
 from fuser.integers import ceildiv
@@ -22,7 +22,7 @@ from tuner.custom.cuda.signature import C_NAMES, Entry, Parameter, bits_of
 from tuner.custom.space import Choice, DefinitionError, Rule, check_name
 from tuner.custom.template import Template
 
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_LARGEST_GRID = (MOST_BLOCKS, 65535, 65535)
 _LARGEST_BLOCK = (1024, 1024, 64)
 _FILL, _FILL_THREADS, _FILL_BLOCKS_PER_SM = "fuser_fill", 256, 8
 
