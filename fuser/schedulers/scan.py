@@ -42,7 +42,8 @@ class Scan(Folding):
         if narrow:
             shapes.insert(0, (most if fills(fusion, device) else min(most, 8), 256, 32))
         elif is_inner(fusion) and not fills(fusion, device):  # latency decides, so each thread takes little
-            pieces = [(1, 128)] * (rows < device.processors and length > 2048 * vector)
+            piece = (1, 128) if length <= 2 * (128 * vector) ** 2 // 3 else (2, 256)
+            pieces = [piece] * (rows < device.processors and length > 2048 * vector)
             shapes[:0] = [(min(most, each), threads, 0) for each, threads in (*pieces, (4, 1024), (2, 1024), (2, 256))]
         for unroll, threads, strip in shapes:
             if is_inner(fusion):

@@ -29,6 +29,8 @@ from fuser.schedulers.turning import LINE, own_order, through_tiles, turned
 RUNS, LINES, SHIFTED, HALO = range(4)
 _CACHED = 16 * 1024
 """Bytes of an operand that L1 serves well enough in any order."""
+_SMALL = 16 * 1024
+"""Bytes for each processor, below which a halo costs more latency than it saves in stores."""
 _MOST_TILES = 8
 _MOST_PER_THREAD = 128
 
@@ -114,27 +116,27 @@ class Transpose(Params):
             side //= 2
         while side > 16 and side * side * size > 2048 and volume(fusion.loops) < side * side * 2 * device.processors:
             side //= 2
-        if fusion.cost <= 256 and cls(side, side).aligned(fusion, output) * output.itemsize < SECTOR // 2:
-            # Stores that cover part of a sector are slow, so runs start on one where they can, and are long.
-            widest = WIDEST // source.itemsize if source.itemsize < 4 else 1
-            for tile_in, tile_out, threads in (
-                (side // 2, side, 512),
-                (side, side // 2, 512),
-                (side // 2, side // 2, 256),
-            ):
-                yield from (
-                    cls(
-                        tile_in,
-                        tile_out,
-                        min(threads, max(128, side * side // 8)),
-                        vector,
-                        4 // min(4, output.itemsize),
-                        lines=HALO,
-                    )
-                    for vector in (widest, 1)
-                )
-            for order, vector in itertools.product(FLAG, (widest, 1)):
-                yield cls(32, min(512, 4 * side), 1024, vector, 1, order, SHIFTED)
+        plain = cls._plain_guesses(fusion, side)
+        split = cls(side, side).aligned(fusion, output) * output.itemsize < SECTOR // 2
+        if not split or fusion.cost > 256:
+            yield from plain
+            return
+        # Stores that cover part of a sector are slow in a large array, so runs start on one where they can.
+        yield from itertools.islice(plain, 2 * (volume(fusion.loops) * size < _SMALL * device.processors))
+        widest = WIDEST // source.itemsize if source.itemsize < 4 else 1
+        side = min(side, 128) if volume(fusion.loops) * size < device.l2_bytes else side
+        for tile_in, tile_out, most in ((side // 2, side, 512), (side, side // 2, 512), (side // 2, side // 2, 256)):
+            for vector in (widest, 1):
+                threads = min(most, max(128, tile_in * tile_out // max(vector, 4)))
+                yield cls(tile_in, tile_out, threads, vector, 4 // min(4, output.itemsize), lines=HALO)
+        yield from itertools.islice(plain, 2)
+        for order, vector in itertools.product(FLAG, (widest, 1)):
+            yield cls(32, min(512, 4 * side), 1024, vector, 1, order, SHIFTED)
+        yield from plain
+
+    @classmethod
+    def _plain_guesses(cls, fusion: Fusion, side: int) -> Iterator[Self]:
+        size = sum(access.itemsize for access in tiled(fusion))
         tall = max(side // 2, 64 // size) if size == 2 else min(side, 128)
         for tile_in, tile_out, each in (
             (min(side, 128), tall, 32),
@@ -148,9 +150,7 @@ class Transpose(Params):
         ):
             tile = cls(tile_in, tile_out)
             threads = min(1024, max(128, floor_power(tile._bytes(fusion) // each)))
-            vectors = [
-                min(16 if fusion.cost <= 256 else 2, tile.aligned(fusion, access)) for access in (source, output)
-            ]
+            vectors = [min(16 if fusion.cost <= 256 else 2, tile.aligned(fusion, a)) for a in main_sides(fusion)]
             for order in FLAG if tile._bytes(fusion) <= 64 * 1024 else ():
                 yield cls(tile_in, tile_out, threads, vectors[0], vectors[1], order, LINES if vectors[1] > 1 else RUNS)
         yield cls(16, 16)

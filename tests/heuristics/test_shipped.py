@@ -21,7 +21,7 @@ from tuner.tables.views import geomean
 
 RESULTS = Path(__file__).parents[2] / "results"
 KEPT_OUT = ["suite", "heldout"]
-REFIT = "run: tuner fit results --device H100 --exclude suite --exclude heldout --out fuser/heuristics/models"
+REFIT = "run: tuner fit results --device H100 --exclude suite --exclude heldout --exclude sealed --out fuser/heuristics/models"
 
 FUNCTIONS = {
     "pointwise": lambda x: x * x[:1] + 1,

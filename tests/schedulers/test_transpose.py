@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 
 import fuser
 from fuser import emulator
-from fuser.schedulers import candidates
+from fuser.device import H100
+from fuser.schedulers import candidates, default
+from fuser.schedulers.transpose import HALO, LINES, RUNS
+from tests.graph.planning import blank, plan_of
 from tests.schedulers.strategies import BF16
 
 DTYPES = [np.uint8, BF16, np.float32, np.float64]
@@ -73,3 +76,13 @@ def test_default_tiles_have_no_bank_conflicts_and_waste_no_sector(dtype, side):
     (traffic,) = counts
     assert traffic.wavefronts and traffic.bank_conflicts == 0
     assert traffic.read_sectors == traffic.written_sectors == x.nbytes // 32
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "lines"),
+    [((8191, 8193), (1, 0), HALO), ((413, 1343), (1, 0), RUNS), ((29, 115, 29, 16, 68), (3, 1, 0, 2, 4), LINES)],
+    ids=["large", "small", "no halo is legal"],
+)
+def test_the_rule_shifts_misaligned_runs_only_where_that_pays(shape, axes, lines):
+    (step,) = plan_of(lambda x: x.transpose(axes).copy(), blank(*shape, dtype=np.uint8)).kernels
+    assert default(step.fusion, H100).lines == lines
