@@ -69,7 +69,10 @@ class Shelf:
 
     def _winner(self, step: KernelStep) -> tuple[Any, ...]:
         """The look-up in the table that the step rests on, and its answer. Pinned fields may amend a winner."""
-        key, scheduler = step.fusion.key, (step.params.scheduler, step.params.version)
+        from fuser.schedulers import scheduler_for
+
+        own = scheduler_for(step.fusion)  # a shared kernel may be another scheduler's
+        key, scheduler = step.fusion.key, (own.scheduler, own.version)
         if step.origin == "pinned":
             return key, *scheduler, table.lookup(key, self._device.name, *scheduler)
         return key, *scheduler, step.params.values() if step.origin == "table" else None

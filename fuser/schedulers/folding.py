@@ -110,6 +110,12 @@ def state_bytes(fusion: Fusion) -> int:
     return sum(max(target.dtype.itemsize, 4) for s in (*fusion.reductions, *fusion.scans) for target in s.targets)
 
 
+def check_grouping(fusion: Fusion, device: Device, cluster: int, batch: int) -> None:
+    require(cluster <= device.max_cluster, f"{device.name} has clusters of at most {device.max_cluster} blocks")
+    rows = is_inner(fusion) and fusion.kept
+    require(batch == 1 or rows, "batch needs rows: a reduced innermost loop, and a kept one")
+
+
 @dataclass(frozen=True)
 class Parts:
     """Of the folded loop. The kept one is (block, batch, beside)."""

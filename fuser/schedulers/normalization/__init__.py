@@ -13,7 +13,17 @@ from fuser.loops.fusion import Fusion, volume
 from fuser.loops.nest import LoopNest
 from fuser.loops.nodes import Loop, Reduce, Statement
 from fuser.schedulers.common import arrays_read, deal, load_first
-from fuser.schedulers.folding import CLUSTERS, Folding, Parts, deal_fold, in_chunks, is_inner, streamed, turned_streams
+from fuser.schedulers.folding import (
+    CLUSTERS,
+    Folding,
+    Parts,
+    check_grouping,
+    deal_fold,
+    in_chunks,
+    is_inner,
+    streamed,
+    turned_streams,
+)
 from fuser.schedulers.normalization import choices, needs
 from fuser.schedulers.normalization.needs import REGISTERS, REREAD, SHARED, STAGED, pairs, row_length, wide_operands
 from fuser.schedulers.params import ENDLESS, FLAG, one_of, require
@@ -92,13 +102,7 @@ class Normalization(Folding):
     def check(self, fusion: Fusion, device: Device) -> None:
         super().check(fusion, device)
         require(not (self.ahead and any(loads(a.address) for a in fusion.streams)), "a gather cannot be fetched ahead")
-        require(
-            self.cluster <= device.max_cluster, f"{device.name} has clusters of at most {device.max_cluster} blocks"
-        )
-        require(
-            self.batch == 1 or (is_inner(fusion) and fusion.kept),
-            "batch needs rows: a reduced innermost loop, and a kept one",
-        )
+        check_grouping(fusion, device, self.cluster, self.batch)
         require(fusion.across or not self.ahead, "ahead is for kernels that also reduce down the columns")
         require(not fusion.across or self.hold == REGISTERS, "column results need hold=0")
         plain = not turned_streams(fusion) and not any(array.written for array in arrays_read(fusion))

@@ -13,6 +13,7 @@ from fuser.schedulers.common import arrays_read, deal, load_first
 from fuser.schedulers.folding import (
     CLUSTERS,
     Folding,
+    check_grouping,
     crossed_loop,
     deal_fold,
     in_chunks,
@@ -61,13 +62,7 @@ class Reduction(Folding):
 
     def check(self, fusion: Fusion, device: Device) -> None:
         super().check(fusion, device)
-        require(
-            self.cluster <= device.max_cluster, f"{device.name} has clusters of at most {device.max_cluster} blocks"
-        )
-        require(
-            self.batch == 1 or (is_inner(fusion) and fusion.kept),
-            "batch needs rows: a reduced innermost loop, and a kept one",
-        )
+        check_grouping(fusion, device, self.cluster, self.batch)
         require(
             self.batch * self.unroll * self.vector <= 256, "batch × unroll × vector is more than 256 elements a thread"
         )

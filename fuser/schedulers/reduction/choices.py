@@ -198,7 +198,7 @@ def _shapes(cls: type[Reduction], fusion: Fusion, vector: int, threads: int) -> 
 
 def space(cls: type[Reduction], fusion: Fusion, device: Device) -> Iterator[Reduction]:
     widest, last = widest_vector(fusion), fusion.loops[-1].extent.hi
-    yield from (cls(1, 1, *shape, staged=1, streaming=hint) for shape in staged_shapes(fusion, device) for hint in (0,))
+    yield from (cls(1, 1, *shape, staged=1) for shape in staged_shapes(fusion, device))
     vectors = sorted(
         {
             widest,
