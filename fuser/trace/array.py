@@ -15,6 +15,7 @@ from fuser.errors import LimitError
 from fuser.graph.nodes import Shape, Tensor
 from fuser.ir.dtypes import DType
 from fuser.trace import known
+from fuser.trace.numbers import is_number, peek
 from fuser.trace.state import CURRENT, escaped, refusal, users_line
 from fuser.trace.storage import Storage
 from fuser.trace.views import View, dense
@@ -193,13 +194,21 @@ class Array(NDArrayOperatorsMixin):
 
     def __pow__(self, exponent: Any) -> Any:
         """NumPy's operator has shortcuts, of which these two differ from `np.power`."""
-        if self.dtype == bool and isinstance(exponent, int) and exponent == 2:
+        if self.dtype == bool and type(peek(exponent)) is int and exponent == 2:
             return np.square(self, dtype=(np.ones(1, bool) ** 2).dtype)
-        if self.dtype == np.float16 and isinstance(exponent, float) and exponent == 0.5:
+        if self.dtype == np.float16 and type(peek(exponent)) is float and exponent == 0.5:
             return np.sqrt(self)
         return super().__pow__(exponent)
 
     def __repr__(self) -> str:
+        return self._text(repr)
+
+    def __str__(self) -> str:
+        return self._text(str)
+
+    def _text(self, convert: Callable[[Any], str]) -> str:
+        if CURRENT.get() is self.storage.trace and known.is_known(self.tensor):
+            return convert(dispatch.static(self))
         return f"<traced {self.dtype.name}{list(self.shape)}>"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -239,7 +248,14 @@ class Scalar(Array):
         return format(self.item(), spec) if spec or known.is_known(self.tensor) else repr(self)
 
     def __pow__(self, exponent: Any) -> Any:
+        if type(exponent) is Scalar or is_number(exponent):
+            return dispatch.IMPLEMENTATIONS[operator.pow](self, exponent)
         return NDArrayOperatorsMixin.__pow__(self, exponent)
+
+    def __rpow__(self, base: Any) -> Any:
+        if is_number(base):
+            return dispatch.IMPLEMENTATIONS[operator.pow](base, self)
+        return NDArrayOperatorsMixin.__rpow__(self, base)
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):

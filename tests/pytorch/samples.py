@@ -46,6 +46,7 @@ def floats(a, b):
         "power": a.abs() ** b,
         "of a number": 2**a,
         "inverse root": a**-0.5,
+        "to a tensor's half": [a ** (half := b[1:].isnan().sum() + 0.5), a ** half[None], (-torch.inf) ** half],
         "inverse square": a**-2,
         "tens": torch.round(a * 64, decimals=-1),
         "of tenths": (a % 0.1, torch.fmod(a, 0.1), 0.3 % a),

@@ -98,3 +98,17 @@ def test_values_without_array_arguments_are_usable_while_tracing(x, agrees):
 def test_a_large_constructed_array_is_never_made():
     assert fuser.jit(lambda x: (np.arange(2**40) + np.ones(2**40))[-1] + x)(np.zeros(3))[0] == 2**40
     assert not fuser.jit(lambda x: np.zeros((2**20, 2**20))[0, :3] + x)(np.zeros(3)).any()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_power_of_one_half_is_a_root_only_where_it_is_in_numpy(dtype):
+    def f(x, half, number):
+        exponents = 0.5, number, np.float64(0.5), half[0], half[0, ...], half[:1], half, np.broadcast_to(half[0], 3)
+        of_scalars = [x[place] ** y for place in range(3) for y in exponents[:5]]
+        of_constants = [np.full(3, -np.inf, dtype) ** np.full(3, 0.5, dtype), (-np.inf) ** half[0]]
+        return [*(x**y for y in exponents), *(np.power(x, y) for y in exponents), *of_scalars, *of_constants]
+
+    args = np.array([-np.inf, -0.0, 4], dtype), np.full(3, 0.5, dtype), 0.5
+    got, want = ([(y.dtype, repr(y.tolist())) for y in g(*args)] for g in (fuser.jit(f), f))
+    assert got == want

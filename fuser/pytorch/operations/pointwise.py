@@ -8,7 +8,7 @@ from typing import Any
 
 from fuser.ir.dtypes import BOOL, DType, kind
 from fuser.pytorch.operations.operands import Row, cast, common_dtype, np, promoted
-from fuser.trace.functions.ufuncs import special
+from fuser.trace.functions.ufuncs import plain_power, special
 from fuser.trace.numbers import is_number
 
 Formula = Callable[..., Any]
@@ -48,9 +48,10 @@ def _divide(dtype: DType, a: Any, b: Any, rounding_mode: str | None = None) -> A
 
 
 def _power(x: Any, exponent: Any) -> Any:
-    if is_number(exponent) and exponent in (-0.5, -2):
-        return 1 / x**-exponent
-    return x**exponent
+    """A number of ±0.5 takes a square root, and a tensor never does. They differ at -0.0 and -inf."""
+    if not is_number(exponent):
+        return plain_power(x, exponent)
+    return 1 / np.power(x, -exponent) if exponent in (-0.5, -2) else np.power(x, exponent)
 
 
 def _clamp(x: Any, min: Any = None, max: Any = None) -> Any:

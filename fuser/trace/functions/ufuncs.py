@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -12,6 +13,7 @@ from fuser.ir import scalar
 from fuser.ir.dtypes import BOOL, DType, kind
 from fuser.ir.expr import Expr
 from fuser.ir.ops import OPS
+from fuser.trace import known
 from fuser.trace.array import Array
 from fuser.trace.dispatch import implements
 from fuser.trace.elementwise import (
@@ -41,7 +43,9 @@ def call(
     casting: str = "same_kind",
     order: str = "K",
     subok: bool = True,
+    formula: Formula | None = None,
 ) -> Any:
+    """`formula` replaces the ufunc's own for floats."""
     name = ufunc.__name__
     if name not in OPS and name not in FORMULAS and name not in BY_DTYPE:
         return NotImplemented
@@ -53,10 +57,10 @@ def call(
         signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
     given = (*map(_promoted_as, operands), *(None if target is None else target.dtype for target in targets))
     dtypes = _resolved(ufunc, signature, casting, *given)
-    formulas = _formulas(name, operands, dtypes[0])
+    formulas = [formula] if formula and kind(dtypes[0]) == "f" else _formulas(name, operands, dtypes[0])
     values = [
-        apply(partial(_rounded, formula, final), operands, dtypes[: ufunc.nin], order)
-        for formula, final in zip(formulas, dtypes[ufunc.nin :], strict=True)
+        apply(partial(_rounded, each, final), operands, dtypes[: ufunc.nin], order)
+        for each, final in zip(formulas, dtypes[ufunc.nin :], strict=True)
     ]
     if name == "power" and kind(dtypes[0]) == "i" and values[0].size:
         negative = np.less(asarray(operands[1], dtypes[1]), 0) & where
@@ -64,6 +68,12 @@ def call(
     selected = where if where is True else mask(where).copy()
     results = [_write(value, target, selected) for value, target in zip(values, targets, strict=True)]
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+@implements(operator.pow)
+def plain_power(x: Any, y: Any) -> Any:
+    """`np.power` with C's results for an exponent of 0.5, as `**` has them between two NumPy scalars."""
+    return call(np.power, x, y, formula=partial(_power_or_root, like_c=True))
 
 
 def _promoted_as(value: Any) -> Any:
@@ -87,8 +97,10 @@ def _formulas(name: str, operands: list[Any], dtype: DType) -> Sequence[Formula]
         if any(sides):
             operands[:] = [0 if side else x for x, side in zip(operands, sides, strict=True)]
             return [lambda *_: scalar.const(getattr(np, name)(*sides), BOOL)]
-    if name == "power" and kind(dtype) == "f" and not getattr(operands[1], "shape", ()) and dtype.itemsize > 2:
+    if name == "power" and kind(dtype) == "f" and dtype.itemsize > 2 and _has_one_exponent(*operands):
         return [_power_or_root]
+    if name in ("power", "float_power") and kind(dtype) == "f" and _is_filled_with_half(operands[1]):
+        return [partial(_power_or_root, like_c=True)]  # or a constant base would be folded by `np.power`, to a root
     found = FORMULAS.get(name) or partial(scalar.op, name)
     return found if isinstance(found, tuple) else [found]
 
@@ -99,10 +111,25 @@ def _side(value: int, dtype: DType) -> int:
     return (value > bounds.max) - (value < bounds.min)
 
 
-def _power_or_root(x: Expr, y: Expr) -> Expr:
-    """NumPy takes a square root for a scalar exponent of 0.5, which differs at -0.0 and -inf."""
+def _has_one_exponent(x: Any, y: Any) -> bool:
+    """Whether NumPy's loop sees it as a scalar: it has no axes, or is one element that is broadcast."""
+    if not getattr(y, "shape", ()):
+        return True
+    is_repeated = all(size == 1 or not stride for size, stride in zip(y.shape, y.strides, strict=True))
+    return is_repeated and max(getattr(x, "size", 1), y.size) > 1
+
+
+def _is_filled_with_half(value: Any) -> bool:
+    return isinstance(value, Array) and known.is_fixed(value.tensor) and (known.evaluate(value.tensor) == 0.5).all()
+
+
+def _power_or_root(x: Expr, y: Expr, like_c: bool = False) -> Expr:
+    """NumPy takes a square root for a scalar exponent of 0.5. C's `pow` differs from that at -0.0 and -inf."""
     power: Any = FORMULAS["power"]
-    return scalar.where(scalar.op("equal", y, 0.5), scalar.op("sqrt", x), power(x, y))
+    root = scalar.op("sqrt", x)
+    if like_c:
+        root = scalar.op("absolute", scalar.where(scalar.op("equal", x, -np.inf), x, root))
+    return scalar.where(scalar.op("equal", y, 0.5), root, power(x, y))
 
 
 def _rounded(formula: Formula, dtype: DType, *operands: Expr) -> Expr:
