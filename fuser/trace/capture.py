@@ -6,12 +6,16 @@ read cannot be guarded, or the function changes captured state, the trace is goo
 
 from __future__ import annotations
 
+import builtins
 import functools
+import sys
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from operator import getitem, is_
-from types import CellType, FunctionType, MethodType
+from types import CellType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 import numpy as np
@@ -21,13 +25,14 @@ from fuser.runtime import is_array
 from fuser.trace import objects
 from fuser.trace.arguments import Arguments
 from fuser.trace.array import Array
+from fuser.trace.bare import Bare
 from fuser.trace.copies import Globals, copy_function
 from fuser.trace.dispatch import static
 from fuser.trace.elementwise import asarray
 from fuser.trace.guards import Fetch, Guards
 from fuser.trace.namespace import MATH, belongs_to_numpy, is_bound, module_of, stand_in
 from fuser.trace.numbers import Number, fingerprint, pin
-from fuser.trace.state import current, give_up, is_library
+from fuser.trace.state import current, give_up, is_library, refusal
 from fuser.trace.trees import MAPPING, NUMBER, OBJECT, SEQUENCE, VALUE, items_of, kind_of, rebuilt, rekeyed
 
 SMALL_ARRAY = 4096
@@ -42,7 +47,7 @@ _PURE = {
 }  # fmt: skip
 """Libraries whose functions give results that depend on their arguments alone."""
 _FIXED = {"dataclasses", "decimal", "fractions", "fuser", "logging", "re", "typing"}
-"""Libraries whose objects hold nothing that a result could depend on and that changes."""
+"""Libraries whose objects the function sees as they are."""
 _CACHED = type(functools.cache(len))
 
 
@@ -52,6 +57,7 @@ class Capture:
     def __init__(self, arguments: Arguments, on_host: bool) -> None:
         self.arguments, self.on_host = arguments, on_host
         self.guards = Guards()
+        self.bare = Bare(self.guards)
         self.arrays: list[Any] = []
         self._stand_ins: dict[Hashable, Any] = {}
         self._originals: dict[int, tuple[Any, Any]] = {}
@@ -76,8 +82,8 @@ class Capture:
         cls = type(value)
         if cls is object or id(value) in self._originals or issubclass(cls, Array | Number):
             return value
-        if kind_of(cls) in (NUMBER, VALUE) and not _holds_objects(value):
-            objects.unwatched(self, cls)
+        if (kind_of(cls) in (NUMBER, VALUE) or issubclass(cls, int | float)) and not _holds_objects(value):
+            self.bare.instance(value)
             return value
         if id(value) not in self._stand_ins:
             self.remember(value, self._stand_in(value, name))
@@ -107,31 +113,39 @@ class Capture:
         if cls is property and value.fget:
             return self.adopt(value.fget)
         if cls is partial:
-            return partial(self.adopt(value.func), *self.adopt(value.args, name), **self.adopt(value.keywords, name))
+            made = partial(self.adopt(value.func), *self.adopt(value.args, name), **self.adopt(value.keywords, name))
+            made.__dict__ = self.read(partial(getattr, value, "__dict__"), name)
+            return made
         if cls is FunctionType and id(value.__globals__) in self._originals:
             return value  # made by the copy of another
         if cls is FunctionType and (not is_library(value.__globals__.get("__name__", "")) or _decorates(value)):
             return self._function(value)
-        if cls is _CACHED or (cls is FunctionType and value.__qualname__ == "singledispatch.<locals>.dispatch"):
+        if cls is _CACHED or (cls.__module__.startswith("fuser.") and hasattr(value, "__wrapped__")):
+            return objects.proxy(self, value, name)  # cached and jitted functions can have attributes
+        if lookup := _lookup(value):
             return lambda *args, **kwargs: self.read(
-                partial(value, *self.restored(args), **self.restored(kwargs)), name
+                partial(lookup, *self.restored(args), **self.restored(kwargs)), name
             )
         package = module_of(value).partition(".")[0]
         if type(value).__module__.startswith("fuser.") or package in _FIXED:
+            self.bare.library(value, package)
             return value
         if cls is ContextVar and value.name.startswith("numpy."):  # set by `np.errstate`, which kernels ignore
             return value
+        if cls is np.ufunc and value.__name__.endswith("(vectorized)"):  # by `np.frompyfunc`
+            give_up(f"it uses {name}, whose Python function cannot be watched")
         if belongs_to_numpy(value):
             return stand_in(value)
         if objects.is_routine(value):
+            self.bare.library(value, package)
             owner = getattr(value, "__self__", None)
             if type(owner) is np.ufunc or (is_array(owner) and not isinstance(owner, np.generic)):
                 return getattr(self.adopt(owner, name), value.__name__)
             return MATH.get(value, value) if package in _PURE and not is_bound(value) else self.impure(value)
-        if isinstance(value, type) and (package in _PURE or issubclass(value, BaseException)):
+        if isinstance(value, type) and package in _PURE and not _is_made_by_call(value):
             return value
-        if isinstance(value, type) and kind_of(value) is VALUE:
-            return objects.unwatched(self, value)
+        if isinstance(value, type) and (kind_of(value) is VALUE or issubclass(value, BaseException)):
+            return self.bare.cls(value)
         return objects.proxy(self, value, name)
 
     def impure(self, function: Any) -> Any:
@@ -172,13 +186,22 @@ class Capture:
 
     def _container(self, value: Any, name: str) -> Any:
         """A copy that holds stand-ins. What the function does to the copy is done to the original afterwards."""
-        cls = objects.unwatched(self, type(value))
+        cls = self.bare.cls(type(value))
         if kind_of(cls) is SEQUENCE and cls is not list:
             items = items_of(value)
-            return rebuilt(value, [self.adopt(item, f"{name}_{place}") for place, item in enumerate(items)])
+            made = rebuilt(value, [self.adopt(item, f"{name}_{place}") for place, item in enumerate(items)])
+            if hasattr(value, "__dict__"):
+                made.__dict__ = self.read(partial(getattr, value, "__dict__"), name)
+            return made
         made = value.copy()
         self.remember(value, made)
         self.guards.equal(partial(len if cls is list else tuple, value))
+        if cls is not list and not all(type(key) is str for key in value):  # 1 equals 1.0, and 0.0 equals -0.0
+            self.guards.equal(lambda: tuple(map(id, value)))
+        if cls is OrderedDict:
+            made.__dict__ = self.read(partial(getattr, value, "__dict__"), name)
+        if cls is defaultdict:
+            self._attribute(made, value, "default_factory", name)
         for key in range(len(value)) if cls is list else () if cls is set else value:
             made[key] = self.read(partial(getitem if cls is list else dict.get, value, key), f"{name}_{key}")
         before = contents(rekeyed(made, self.key))
@@ -193,6 +216,15 @@ class Capture:
         self._write_backs.append(write_back)
         return made
 
+    def _attribute(self, made: Any, value: Any, attribute: str, name: str) -> None:
+        setattr(made, attribute, before := self.read(partial(getattr, value, attribute), name))
+
+        def write_back() -> None:
+            if (now := getattr(made, attribute)) is not before:
+                self.assign(partial(setattr, value, attribute), getattr(value, attribute), now, f"{name}.{attribute}")
+
+        self._write_backs.append(write_back)
+
     def _function(self, function: FunctionType) -> FunctionType:
         real = function.__code__
         cells = list(zip(real.co_freevars, function.__closure__ or (), strict=True))
@@ -203,10 +235,21 @@ class Capture:
         closure = tuple(self._stand_ins.get(id(cell), cell) for _, cell in cells)
         copy = copy_function(function, self._globals(function.__globals__), closure or None)
         self.remember(function, copy)
+        self.bare.function(function)
+        copy.__doc__, copy.__module__ = function.__doc__, function.__module__
+        with suppress(NameError):  # since Python 3.14, reading them evaluates them
+            copy.__annotations__ = function.__annotations__
         self.guards.watch(partial(getattr, function, "__code__"), real)
         for attribute in ("__defaults__", "__kwdefaults__", "__dict__"):
-            if getattr(function, attribute) or (attribute == "__dict__" and _names_itself(function)):
-                setattr(copy, attribute, self.read(partial(getattr, function, attribute), function.__name__))
+            if getattr(function, attribute):
+                self._attribute(copy, function, attribute, function.__name__)
+
+        def write_back() -> None:
+            if vars(copy) and id(vars(copy)) not in self._originals:
+                give_up(f"it gives {function.__name__} an attribute")
+                vars(function).update(self.restored(vars(copy)))
+
+        self._write_backs.append(write_back)
         for name, cell in cells:
             if name in new:
                 self._fill(self._stand_ins[id(cell)], cell, name)
@@ -230,15 +273,17 @@ class Capture:
 
         def read(name: str) -> Any:
             value = self.read(partial(real.get, name, MISSING), name)
+            if value is MISSING and name not in objects.BUILTINS:  # as `_`, which `gettext.install` adds
+                value = self.read(partial(vars(builtins).get, name, MISSING), name)
             seen[name] = objects.BUILTINS[name] if value is MISSING else value
             return seen[name]
 
         def write_back() -> None:
-            for name, value in made.items():
+            for name, value in dict.items(made):
                 if value is not seen.get(name, MISSING) and not name.startswith("__"):
                     self.assign(partial(real.__setitem__, name), real.get(name, MISSING), value, name)
 
-        made = self._stand_ins[id(real), "globals"] = Globals(real, read)
+        made = self._stand_ins[id(real), "globals"] = _Unlisted(real, read)
         self._originals[id(made)] = real, made
         made["__builtins__"] = objects.BUILTINS
         made["__package__"] = real.get("__package__")
@@ -258,7 +303,10 @@ class Capture:
             return self.original(value)
         if (kind := kind_of(type(value))) in (SEQUENCE, MAPPING):
             items = value.values() if kind is MAPPING else items_of(value)
-            return rekeyed(rebuilt(value, map(self.restored, items)), self.restored)
+            made = rekeyed(rebuilt(value, map(self.restored, items)), self.restored)
+            if type(made) is defaultdict:
+                made.default_factory = self.original(made.default_factory)
+            return made
         if type(value) is set:
             return rekeyed(value.copy(), self.restored)
         kept = static(
@@ -269,6 +317,24 @@ class Capture:
     def finish(self) -> None:
         for write_back in self._write_backs:
             write_back()
+        self.bare.finish()
+
+
+class _Unlisted(Globals):
+    """It holds only the names that were read, so the function must not list them."""
+
+
+def _listing(method: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(names: Globals) -> Any:
+        if isinstance(sys._getframe(1).f_globals, Globals):
+            raise refusal("the function goes through all of globals()", "read each by its name, or keep them in a dict")
+        return method(names)
+
+    return checked
+
+
+for _name in ("__iter__", "__len__", "keys", "values", "items", "copy"):
+    setattr(_Unlisted, _name, _listing(getattr(dict, _name)))
 
 
 def contents(container: Any) -> list[Any]:
@@ -284,9 +350,16 @@ def _holds_objects(value: Any) -> bool:
     return type(value) is frozenset and any(kind_of(type(member)) is OBJECT for member in value)
 
 
-def _names_itself(function: FunctionType) -> bool:
-    """Then it may keep state in attributes that it does not have yet."""
-    return function.__name__ in function.__code__.co_names + function.__code__.co_freevars
+def _lookup(value: Any) -> Any:
+    """If calling it gives what a cache or a registry holds, the function that each call can ask again."""
+    if type(value) is MethodWrapperType and type(value.__self__) is _CACHED and value.__name__ == "__call__":
+        return value.__self__
+    return value if type(value) is FunctionType and value.__qualname__ == "singledispatch.<locals>.dispatch" else None
+
+
+def _is_made_by_call(cls: type) -> bool:
+    """As by `make_dataclass`. Then it has the name of a library that does not know it."""
+    return cls.__module__ in ("abc", "types") and not hasattr(sys.modules[cls.__module__], cls.__name__)
 
 
 def _is_same_method(a: Any, b: Any) -> bool:

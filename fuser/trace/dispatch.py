@@ -37,6 +37,7 @@ _NEVER = {
 }  # fmt: skip
 """They work on memory, which a known value does not have."""
 _READS_FILES = {"fromfile", "genfromtxt", "load", "loadtxt"}
+_READS_SETTINGS = {"get_printoptions", "getbufsize", "geterr", "geterrcall"}
 
 
 def implements(*functions: Any, constructor: bool = False) -> Callable[[F], F]:
@@ -106,6 +107,8 @@ def in_numpy(function: Callable[..., Any], name: str, args: Sequence[Any], kwarg
         raise refusal(f"{name} is not supported", way_out)
     if name in _READS_FILES:
         give_up(f"it reads a file with {name}")
+    if name in _READS_SETTINGS:
+        give_up(f"it reads NumPy's settings with {name}")
     values = {key: static(value, use, way_out) for key, value in kwargs.items()}
     return adopted(function(*static(tuple(args), use, way_out), **values))
 

@@ -4,14 +4,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fuser.runtime import ArrayError
 from fuser.runtime.libraries import library_of
 from fuser.script import Inline, Script
+from fuser.trace.numbers import fingerprint
 
 Fetch = Callable[[], Any]
 
 GONE = (ArrayError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 """From fetching what is gone, or is something else."""
+_QUICK = (("__code__",), ("__dict__",), ("cell_contents",))
 
 
 class Guards:
@@ -24,6 +28,8 @@ class Guards:
         """By identity, unless each fetch makes a new object, as that of a bound method does."""
         if fetch() is value:
             self._same.append((fetch, value))
+        elif type(value) is float or isinstance(value, np.generic):
+            self.equal(lambda: fingerprint(fetch()))
         else:
             self.equal(fetch)
 
@@ -46,7 +52,7 @@ class Guards:
             for fetch, value in self._same:
                 script.require(f"{_fetching(script, fetch, value)} is {script.bind(value)}")
             for fetch, value in self._equal:
-                script.require(f"{script.call(fetch)} in {script.bind((value,))}")
+                script.require(_equality(script, fetch, value))
             for fetch, cls, matcher in self._arrays:
                 names.append(script.let(script.call(fetch)))
                 script.require(f"type({names[-1]}) is {script.bind(cls)}")
@@ -54,9 +60,16 @@ class Guards:
         return names
 
 
+def _equality(script: Script, fetch: Fetch, value: Any) -> str:
+    """That a container is still empty has a quick form."""
+    if type(fetch) is partial and fetch.func in (len, tuple) and not value:
+        return f"not {script.bind(fetch.args[0])}"
+    return f"{script.call(fetch)} in {script.bind((value,))}"
+
+
 def _fetching(script: Script, fetch: Fetch, value: Any) -> str:
     """Nearly all guards are of a function's code, a closure's cell or a global, for which Python has quick forms."""
-    if type(fetch) is partial and fetch.func is getattr and fetch.args[1:] in (("__code__",), ("cell_contents",)):
+    if type(fetch) is partial and fetch.func is getattr and fetch.args[1:] in _QUICK:
         return f"{script.bind(fetch.args[0])}.{fetch.args[1]}"
     owner = getattr(fetch.func, "__self__", None) if type(fetch) is partial else None
     if type(fetch) is partial and type(owner) is dict and fetch.func == owner.get and value is not fetch.args[-1]:

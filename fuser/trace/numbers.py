@@ -178,10 +178,17 @@ def calculate(function: Callable[..., Any], *operands: Any) -> Any:
     return result
 
 
+def _is_derived(value: Any) -> bool:
+    """From `int` or `float`. A traced scalar only says so of itself."""
+    return issubclass(type(value), int | float)
+
+
 def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         if not all(map(is_number, operands)):
-            if len(operands) == 2 and isinstance(operands[1], list | tuple | str | complex):
+            if len(operands) == 2 and (
+                isinstance(operands[1], list | tuple | str | complex) or _is_derived(operands[-1])
+            ):
                 return function(*map(pin, operands[::-1] if reflected else operands))
             return NotImplemented
         return calculate(function, *(operands[::-1] if reflected else operands))

@@ -5,17 +5,15 @@ from __future__ import annotations
 import builtins
 import dataclasses
 import inspect
-import math
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from types import CodeType, FunctionType, MethodType, MethodWrapperType
+from types import MethodType, MethodWrapperType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
-from fuser.ir.expr import ordered
-from fuser.trace.state import current, give_up, is_library, refusal
-from fuser.trace.trees import NUMBER, VALUE, kind_of
+from fuser.trace.bare import is_generated, is_users
+from fuser.trace.copies import Globals
+from fuser.trace.state import CURRENT, current, give_up, is_library, refusal
 
 if TYPE_CHECKING:
     from fuser.trace.capture import Capture
@@ -23,61 +21,17 @@ if TYPE_CHECKING:
 _ABSENT: Any = object()
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _OTHERS = (
-    "call", "getitem", "setitem", "delitem", "len", "iter", "next", "reversed", "contains", "bool", "int", "float",
-    "index", "enter", "exit", "eq", "ne", "lt", "le", "gt", "ge", "hash", "neg", "pos", "abs", "invert", "round", "str",
-    "format", "array",
+    "call", "getitem", "setitem", "delitem", "len", "iter", "next", "reversed", "contains", "int", "float",
+    "index", "enter", "exit", "eq", "ne", "lt", "le", "gt", "ge", "hash", "neg", "pos", "abs", "invert", "round",
+    "array",
 )  # fmt: skip
 _SPECIAL = [f"__{name}__" for name in (*_OTHERS, *(side + name for name in _ARITHMETIC for side in ("", "r", "i")))]
+_PATTERNS: dict[Any, int] = {Sequence: 1 << 5, Mapping: 1 << 6}
+"""The flags of a class by which `match` tells these."""
 
 
 def is_routine(value: Any) -> bool:
     return inspect.isroutine(value) or type(value) is MethodWrapperType
-
-
-def _is_users(function: Any) -> bool:
-    return type(function) is FunctionType and not is_library(function.__globals__.get("__name__", ""))
-
-
-def unwatched(capture: Capture, cls: type) -> type:
-    """For a class whose instances get no proxy: named tuples, enums, and objects that the function makes.
-
-    Their methods run as they are, so the trace is kept only if those can read nothing that may change.
-    """
-    for base in (base for base in cls.__mro__ if not is_library(base.__module__)):
-        for name, member in vars(base).items():
-            function = getattr(member, "fget", None) or getattr(member, "__func__", member)
-            if _is_users(function):
-                steady = _is_closed(function, cls)
-            elif name.startswith("_") or hasattr(member, "__get__"):
-                continue
-            else:
-                capture.guards.watch(partial(getattr, base, name), member)
-                steady = kind_of(type(member)) in (NUMBER, VALUE)
-            if not steady:
-                give_up(f"it uses {cls.__name__}.{name}, which cannot be watched")
-    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
-        factory: Any = field.default_factory
-        if isinstance(factory, type):
-            unwatched(capture, factory)
-        elif factory is not dataclasses.MISSING and not (_is_users(factory) and _is_closed(factory, cls)):
-            give_up(f"it uses the default of {cls.__name__}.{field.name}, which cannot be watched")
-    return cls
-
-
-def _is_generated(code: CodeType) -> bool:
-    """By `dataclass`."""
-    return code.co_qualname.startswith("__create_fn__")
-
-
-def _is_closed(function: FunctionType, cls: type) -> bool:
-    """Whether it reads no global or closure cell but its class, NumPy and `math`."""
-    if _is_generated(function.__code__):
-        return True
-    codes = ordered([function.__code__], lambda code: [c for c in code.co_consts if isinstance(c, CodeType)])
-    names = {name for code in codes for name in code.co_names}
-    read = [function.__globals__[name] for name in names if name in function.__globals__]
-    harmless = all(value is cls or value is np or value is math or value is tuple.__new__ for value in read)
-    return harmless and "random" not in names and set(function.__code__.co_freevars) <= {"__class__"}
 
 
 class Proxy:
@@ -89,12 +43,12 @@ class Proxy:
         capture, target, label = _parts(self)
         if name == "__class__":  # `isinstance` needs the real class, and code that spells `.__class__` its stand-in
             code = sys._getframe(1).f_code
-            return capture.adopt(type(target)) if name in code.co_names and not _is_generated(code) else type(target)
+            return capture.adopt(_class(self)) if name in code.co_names and not is_generated(code) else _class(self)
         found = inspect.getattr_static(target, name, _ABSENT)
-        if isinstance(found, property) and _is_users(found.fget) and not isinstance(target, type):
-            return capture.read(partial(getattr, type(target), name))(self)
-        if found is _ABSENT and _is_users(getattr(type(target), "__getattr__", None)):
-            capture.guards.equal(partial(inspect.getattr_static, target, name, None))
+        if isinstance(found, property) and is_users(found.fget) and not isinstance(target, type):
+            return capture.read(partial(getattr, _class(self), name))(self)
+        if found is _ABSENT and is_users(getattr(type(target), "__getattr__", None)):
+            capture.guards.watch(partial(inspect.getattr_static, target, name, _ABSENT), _ABSENT)
             return _method(self, "__getattr__")(name)
         value = capture.read(partial(getattr, target, name, _ABSENT), f"{label}_{name}".lstrip("_"))
         return getattr(target, name) if value is _ABSENT else value
@@ -109,7 +63,16 @@ class Proxy:
         delattr(target, name)
 
     def __repr__(self) -> str:
-        return repr(_parts(self)[1])
+        return _converted(self, repr)
+
+    def __str__(self) -> str:
+        return _converted(self, str)
+
+    def __format__(self, spec: str) -> str:
+        return _converted(self, format, spec)
+
+    def __bool__(self) -> bool:
+        return _converted(self, bool)
 
     def __hash__(self) -> int:
         return hash(_parts(self)[1])
@@ -126,15 +89,17 @@ class ClassProxy(Proxy):
         capture, cls, _ = _parts(self)
         if is_library(cls.__module__):
             return capture.impure(cls)(*args, **kwargs)
-        return unwatched(capture, cls)(*args, **kwargs)
+        return capture.bare.cls(cls)(*args, **kwargs)
 
     def __instancecheck__(self, instance: Any) -> bool:
         capture, cls, _ = _parts(self)
+        if issubclass(type(instance), Proxy):
+            return capture.read(partial(isinstance, capture.original(instance), cls))
         return isinstance(capture.original(instance), cls)
 
     def __subclasscheck__(self, other: Any) -> bool:
         capture, cls, _ = _parts(self)
-        return issubclass(capture.original(other), cls)
+        return capture.read(partial(issubclass, capture.original(other), cls))
 
     def __or__(self, other: Any) -> Any:
         capture, cls, _ = _parts(self)
@@ -147,11 +112,31 @@ def _parts(stand_in: Proxy) -> tuple[Capture, Any, str]:
     return object.__getattribute__(stand_in, "parts")
 
 
+def _class(stand_in: Proxy) -> type:
+    """The target's. An object of the user's can be given another."""
+    capture, target, _ = _parts(stand_in)
+    if CURRENT.get() and not is_library(type(target).__module__):
+        capture.read(partial(type, target))
+    return type(target)
+
+
+def _converted(stand_in: Proxy, builtin: Callable[..., Any], *args: Any) -> Any:
+    """`repr`, `str`, `format` or `bool`. Unless the user's own method gives the answer, each call asks again."""
+    capture, target, _ = _parts(stand_in)
+    if CURRENT.get() is None:  # for a traceback or a log
+        return builtin(target, *args)
+    names = (f"__{builtin.__name__}__", *(["__len__"] if builtin is bool else []))
+    name = next((name for name in names if hasattr(type(target), name)), names[0])
+    if is_users(getattr(type(target), name, None)):
+        return builtin(_method(stand_in, name)(*args)) if builtin is bool else _method(stand_in, name)(*args)
+    return capture.read(partial(builtin, target, *args))
+
+
 def _method(stand_in: Proxy, name: str) -> Any:
     """A special method of the target's class, bound."""
     capture, target, _ = _parts(stand_in)
-    if _is_users(getattr(type(target), name)):
-        return MethodType(capture.read(partial(getattr, type(target), name)), stand_in)
+    if is_users(getattr(type(target), name)):
+        return MethodType(capture.read(partial(getattr, _class(stand_in), name)), stand_in)
     return capture.adopt(getattr(target, name))
 
 
@@ -167,7 +152,11 @@ def _proxy_class(cls: Any) -> type:
     members = {"__slots__": (), "__hash__": Proxy.__hash__, **{name: forward(name) for name in own}}
     if dataclasses.is_dataclass(cls):
         members["__dataclass_fields__"] = cls.__dataclass_fields__
-    return type(cls.__name__, (Proxy,), members)
+    made = type(cls.__name__, (Proxy,), members)
+    for pattern, flag in _PATTERNS.items():
+        if cls.__flags__ & flag:
+            pattern.register(made)
+    return made
 
 
 def proxy(capture: Capture, target: Any, label: str) -> Proxy:
@@ -189,7 +178,7 @@ class Unusable:
     __getattr__ = __array_ufunc__ = __array_function__ = _refuse
 
 
-for _name in _SPECIAL:
+for _name in (*_SPECIAL, "__bool__", "__str__", "__format__"):
     setattr(Unusable, _name, Unusable._refuse)
 
 
@@ -213,7 +202,7 @@ class _Type(type):
     def __call__(cls, value: Any, *rest: Any) -> Any:
         if rest:
             return type(value, *rest)
-        return current().capture.adopt(type(_parts(value)[1]) if issubclass(type(value), Proxy) else value.__class__)
+        return current().capture.adopt(_class(value) if issubclass(type(value), Proxy) else value.__class__)
 
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, type)
@@ -222,5 +211,13 @@ class _Type(type):
         return type[item]
 
 
-BUILTINS = {**vars(builtins), "__import__": _import, "super": _super, "open": _open, "type": _Type("type", (), {})}
+class _Builtins(dict[str, Any]):
+    """`eval` and class bodies pass over the globals that have not been fetched yet, and come here."""
+
+    def __getitem__(self, name: str) -> Any:
+        names = sys._getframe(1).f_globals
+        return names[name] if isinstance(names, Globals) else super().__getitem__(name)
+
+
+BUILTINS = _Builtins(vars(builtins), __import__=_import, super=_super, open=_open, type=_Type("type", (), {}))
 """With our own of those that would see through a stand-in, or reach past it."""

@@ -51,7 +51,7 @@ def rebuilder(value: Any, outputs: list[Tensor], capture: Capture) -> Rebuild:
             return Inline(3, lambda script, *call: spelled.format(spread(Items(script.call(x, *call) for x in parts))))
         like = capture.restored(rebuilt(value, [None] * len(parts)))
         return lambda *call: rebuilt(like, [part(*call) for part in parts])
-    if kind in (NUMBER, VALUE) or original is not value or isinstance(value, type):
+    if kind in (NUMBER, VALUE) or original is not value or isinstance(value, type | int | float):
         return Inline(3, lambda script, *call: script.bind(original))
     if dataclasses.is_dataclass(value):
         names = list(getattr(value, "__dict__", None) or [field.name for field in dataclasses.fields(value)])

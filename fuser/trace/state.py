@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
+import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -45,6 +46,8 @@ class Trace:
     draws: int = 0
     unguarded: str = ""
     """Why the trace cannot serve another call, if so."""
+    needs_key: bool = False
+    """As in `Traced`."""
     sources: dict[Var | Tensor, Callable[[], Any]] = field(default_factory=dict)
     """For each run-time number and small captured array, a function that specializes on it and returns it."""
     knowable: dict[Tensor, int] = field(default_factory=dict)
@@ -84,6 +87,11 @@ def users_line() -> str:
             return _line(trace.code, trace.code.co_firstlineno)
         frame = frame.f_back
     return _line(frame.f_code, frame.f_lineno) if frame else ""
+
+
+def raising_line(error: Exception) -> str:
+    *_, (frame, number) = traceback.walk_tb(error.__traceback__)
+    return _line(frame.f_code, number)
 
 
 def _line(code: CodeType, number: int) -> str:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,14 +17,14 @@ import fuser.trace.functions  # noqa: F401  (registers them)
 from fuser.graph.nodes import Program, Tensor
 from fuser.runtime import is_array
 from fuser.script import Items, Script, item
-from fuser.trace import objects, trees
+from fuser.trace import trees
 from fuser.trace.arguments import Arguments
 from fuser.trace.capture import Capture, contents, unchanged
 from fuser.trace.guards import Guards
 from fuser.trace.numbers import Number, Tape, Term, argument, tape_of
 from fuser.trace.results import Rebuild, rebuilder
 from fuser.trace.sharing import Sharing
-from fuser.trace.state import CURRENT, Trace, refusal
+from fuser.trace.state import CURRENT, Trace, current, give_up, raising_line, refusal
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,16 @@ class Traced:
     unguarded: str
     """Why it serves no other call, if so."""
     sharing: Sharing
+    needs_key: bool
+    """Whether it depends on a part of the key that shortcuts do not check: a `defaultdict`'s factory."""
 
     def write(self, script: Script, arrays: Items) -> Items:
         """Requires that it holds for a call's arrays. Returns the program's arguments, which include captured ones."""
+        if self.needs_key:
+            script.require("False")
+        return self._write(script, arrays)
+
+    def _write(self, script: Script, arrays: Items) -> Items:
         every = Items([*arrays.items, *self.guards.write(script)])
         self.sharing.write(script, every)
         return every
@@ -50,7 +59,7 @@ class Traced:
         """The same as a function, which gives None if the call must be traced again."""
         script, count = Script("arrays"), len(self.sharing.layouts) - self.guards.array_count
         with script.attempt():
-            script.add(f"return {self.write(script, Items(item('arrays', place) for place in range(count)))}")
+            script.add(f"return {self._write(script, Items(item('arrays', place) for place in range(count)))}")
         return script.returning("None")
 
 
@@ -71,7 +80,17 @@ def trace(
         CURRENT.reset(token)
     program = Program(name_of(function), tuple(outputs), updates, tuple(state.checks), tuple(state.scalars))
     scalars, sharing = tape_of(list(state.scalars.values())), arguments.sharing()
-    traced = Traced(program, state.answers, scalars, state.draws > 0, rebuild, capture.guards, state.unguarded, sharing)
+    traced = Traced(
+        program,
+        state.answers,
+        scalars,
+        state.draws > 0,
+        rebuild,
+        capture.guards,
+        state.unguarded,
+        sharing,
+        state.needs_key,
+    )
     return traced, arrays + capture.arrays
 
 
@@ -84,10 +103,13 @@ def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
             return Number(argument(next(positions)), value, name)
         if trees.kind_of(type(value)) is trees.OBJECT and is_array(value):
             return capture.arguments.add(value, name)
+        if trees.kind_of(type(value)) is trees.VALUE and not isinstance(value, Enum):
+            _check_attributes(value)
         return _Later(value, name)
 
     def seen(container: Any, copy: Any) -> None:
-        objects.unwatched(capture, type(container))
+        capture.bare.cls(type(container))
+        _check_attributes(container)
 
     names = [*_parameters(function, len(args)), *kwargs]
     given = [
@@ -95,17 +117,31 @@ def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
     ]
 
     def watch(container: Any, copy: Any) -> None:
+        if type(copy) is defaultdict:
+            copy.default_factory, current().needs_key = capture.adopt(copy.default_factory), True
         containers.append((copy, contents(trees.rekeyed(copy, capture.key))))
 
     given = [
         trees.mapped(value, "", lambda x, _: capture.adopt(x.value, x.name) if type(x) is _Later else x, watch)
         for value in given
     ]
-    returned = capture.adopt(function)(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
+    try:
+        returned = capture.adopt(function)(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
+    except TypeError as error:
+        if not str(error).startswith("called match pattern must be a"):  # a class's stand-in is no class
+            raise
+        cause = "a class pattern in `match` can name only enums and built-in classes while the function is traced"
+        raise refusal(cause, "test with isinstance", raising_line(error)) from None
     if not all(unchanged(*pair) for pair in containers):
         way_out = "return the new values, or write into the arrays with x[...] = v"
         raise refusal("the function changes a list or dict that it was given", way_out)
     return returned
+
+
+def _check_attributes(value: Any) -> None:
+    """Of an argument that goes by its contents, such as a subclass of `str`. An equal one may have others."""
+    if getattr(value, "__dict__", None):
+        give_up(f"an argument is a {type(value).__name__} with attributes of its own")
 
 
 @dataclass(frozen=True)

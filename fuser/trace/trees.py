@@ -98,6 +98,8 @@ def flatten(values: Iterable[Any], key: list[Any], arrays: list[Any], numbers: l
         else:
             items = value.values() if kind is MAPPING else items_of(value)
             key.append((cls, tuple(map(fingerprint, value)) if kind is MAPPING else len(items)))
+            if cls is defaultdict:
+                key.append(Identity(value.default_factory))
             if depth > _DEPTH or len(key) + len(items) > 4 * limits.ARGUMENTS:
                 raise too_many()
             flatten(items, key, arrays, numbers, depth + 1)
