@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -60,6 +61,8 @@ def shortcut(
 
     def match_items(name: str, container: Any) -> None:
         """Unpacking raises ValueError for another length."""
+        if type(container) is defaultdict:
+            script.require(f"{name}.default_factory is {script.bind(container.default_factory)}")
         if isinstance(container, dict):
             for key, own in zip(container, _unpacked(script, name, len(container)), strict=True):
                 script.require(f"{own} {'==' if type(key) is str else 'is'} {script.bind(key)}")

@@ -46,8 +46,6 @@ class Trace:
     draws: int = 0
     unguarded: str = ""
     """Why the trace cannot serve another call, if so."""
-    needs_key: bool = False
-    """As in `Traced`."""
     sources: dict[Var | Tensor, Callable[[], Any]] = field(default_factory=dict)
     """For each run-time number and small captured array, a function that specializes on it and returns it."""
     knowable: dict[Tensor, int] = field(default_factory=dict)

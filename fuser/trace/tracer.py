@@ -24,7 +24,7 @@ from fuser.trace.guards import Guards
 from fuser.trace.numbers import Number, Tape, Term, argument, tape_of
 from fuser.trace.results import Rebuild, rebuilder
 from fuser.trace.sharing import Sharing
-from fuser.trace.state import CURRENT, Trace, current, give_up, raising_line, refusal
+from fuser.trace.state import CURRENT, Trace, give_up, raising_line, refusal
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,9 @@ class Traced:
     unguarded: str
     """Why it serves no other call, if so."""
     sharing: Sharing
-    needs_key: bool
-    """Whether it depends on a part of the key that shortcuts do not check: a `defaultdict`'s factory."""
 
     def write(self, script: Script, arrays: Items) -> Items:
         """Requires that it holds for a call's arrays. Returns the program's arguments, which include captured ones."""
-        if self.needs_key:
-            script.require("False")
-        return self._write(script, arrays)
-
-    def _write(self, script: Script, arrays: Items) -> Items:
         every = Items([*arrays.items, *self.guards.write(script)])
         self.sharing.write(script, every)
         return every
@@ -59,7 +52,7 @@ class Traced:
         """The same as a function, which gives None if the call must be traced again."""
         script, count = Script("arrays"), len(self.sharing.layouts) - self.guards.array_count
         with script.attempt():
-            script.add(f"return {self._write(script, Items(item('arrays', place) for place in range(count)))}")
+            script.add(f"return {self.write(script, Items(item('arrays', place) for place in range(count)))}")
         return script.returning("None")
 
 
@@ -89,7 +82,6 @@ def trace(
         capture.guards,
         state.unguarded,
         sharing,
-        state.needs_key,
     )
     return traced, arrays + capture.arrays
 
@@ -118,7 +110,7 @@ def _run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
 
     def watch(container: Any, copy: Any) -> None:
         if type(copy) is defaultdict:
-            copy.default_factory, current().needs_key = capture.adopt(copy.default_factory), True
+            copy.default_factory = capture.adopt(copy.default_factory)
         containers.append((copy, contents(trees.rekeyed(copy, capture.key))))
 
     given = [

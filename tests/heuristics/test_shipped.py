@@ -20,8 +20,8 @@ from tuner.fitting.training import digest
 from tuner.tables.views import geomean
 
 RESULTS = Path(__file__).parents[2] / "results"
-KEPT_OUT = ["suite", "heldout"]
-REFIT = "run: tuner fit results --device H100 --exclude suite --exclude heldout --exclude sealed --out fuser/heuristics/models"
+KEPT_OUT = ["suite", "heldout", "sealed"]
+REFIT = f"run: tuner fit results --device H100 --exclude {' --exclude '.join(KEPT_OUT)} --out fuser/heuristics/models"
 
 FUNCTIONS = {
     "pointwise": lambda x: x * x[:1] + 1,

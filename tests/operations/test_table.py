@@ -79,7 +79,7 @@ def test_the_table_has_every_function_and_ufunc():
     names = {name.rpartition(".")[2] for rows in TABLE.values() for name in rows}
     traced = {key.__name__ for key in IMPLEMENTATIONS if not isinstance(key, str)}
     ufuncs = {member.__name__ for member in vars(np).values() if isinstance(member, np.ufunc)}
-    synonyms = {"amax", "amin", "around", "asanyarray", "getitem", "setitem"}
+    synonyms = {"amax", "amin", "around", "asanyarray", "getitem", "pow", "setitem"}
     inquiries = {
         "broadcast",
         "can_cast",
