@@ -24,7 +24,7 @@ from fuser.loops.fusion import Fusion
 from fuser.plan import KernelStep, MatmulStep, Plan
 from fuser.schedulers import Params
 from fuser.sharing import Request
-from fuser.sharing.classes import allowance
+from fuser.sharing.classes import allowances
 
 Pinned = Mapping[int | None, Params | Mapping[str, int]]
 
@@ -112,13 +112,14 @@ def _divide(program: Program) -> tuple[list[Work | MatmulStep | Check], list[Ten
 def make_plan(program: Program, device: Device, pinned: Pinned | None = None) -> Plan:
     """`pinned` gives parameters, whole or some fields, for the kernel of a number, or for all under None."""
     divided, outputs = _divide(program)
-    count, numbers = sum(isinstance(step, Work) for step in divided), itertools.count()
+    allowed = allowances([step.fusion for step in divided if isinstance(step, Work)])
+    count, numbers = len(allowed), itertools.count()
     places = {var: n for n, var in enumerate(program.scalars)}
     namesakes: dict[Hashable, tuple[str, ...]] = {}
 
     def scheduled(fusion: Fusion, tensors: tuple[Tensor, ...], cut: str, link: Link) -> KernelStep:
         names = namesakes.setdefault(fusion.encoded.structure if count > _FEW else fusion.key, fusion.encoded.names)
-        request, number = Request(fusion, names, device, link, allowance(count)), next(numbers)
+        request = Request(fusion, names, device, link, allowed[number := next(numbers)])
         wish = pinned and _pinned(pinned, number, choose(fusion, device)[0], strict=count == 1)
         kernel, params, origin = request.pinned(wish) if wish else request.automatic()
         return KernelStep(fusion, params, origin, kernel, tensors, tuple(places[var] for var in fusion.scalars), cut)

@@ -28,7 +28,7 @@ from fuser.sharing.recipes import Recipe, cooked
 
 _ATTEMPTS = 3
 """Choices that are tried, since a schedule may need the extent as a constant."""
-_ROOMY, _BOUNDLESS = 2**26, 2**46
+_ROOMY, _ROOMIEST = 2**26, 2**30
 """Elements that a class's kernel serves even before they have come, and that the last class does."""
 
 _lock = threading.RLock()
@@ -107,7 +107,7 @@ class Request:
 
     def _first_built(self, family: Family, size: SizeClass) -> Recipe | None:
         fusion, numbers, last = self.fusion, self._member.numbers, size is LAST
-        room = _BOUNDLESS if last else min(volume(fusion.loops) * size.top // family.extent(numbers), _ROOMY)
+        room = _ROOMIEST if last else min(volume(fusion.loops) * size.top // family.extent(numbers), _ROOMY)
         for choice in itertools.islice(size.choices(fusion, self._member, family, self.device), _ATTEMPTS):
             recipe = self._recipe(family, choice, size.divisors(fusion, family), room)
             if recipe.serves(numbers) and (general := cooked(recipe)):

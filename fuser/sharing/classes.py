@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,9 +33,14 @@ _LONG = 128
 """An extent too long to shape a tile."""
 
 
-def allowance(kernels: int) -> int:
-    """The classes, with the last one, that each may have among so many kernels of a call."""
-    return max(1, _COMPILES // kernels - 2)
+def allowances(fusions: Sequence[Fusion]) -> list[int]:
+    """The classes, with the last one, that each kernel of a call may have."""
+    each = _COMPILES // max(len(fusions), 1) - 2
+    if each != 1:  # Below 1, no sacrifice of speed would keep to the limit.
+        return [each if each > 1 else max(_COARSE)] * len(fusions)
+    # A kernel that folds the extent needs a second class most, and an extent of 1 folds nothing.
+    folding = [n for n, f in enumerate(fusions) if f.across or not set(f.loops[:1]).isdisjoint(f.reduced)]
+    return [1 + (n in folding[: len(fusions) - 1]) for n in range(len(fusions))]
 
 
 class Choice(NamedTuple):

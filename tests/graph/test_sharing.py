@@ -67,21 +67,28 @@ def test_shared_kernels_are_right(name, request):
 
 @pytest.mark.parametrize("name", ["batch norm", "transpose", "two kernels", "four kernels"])
 def test_no_order_or_range_of_row_counts_needs_more(name, request):
+    """Up to 2³⁰ elements, past which indices take 64 bits."""
     function = renamed(FUNCTIONS[name], request.node.name)
-    rows = [*(2**n for n in range(24)), *(3 * 2**n for n in range(22)), *(2**n + 1 for n in range(26))]
+    rows = [*(2**n for n in range(24)), *(3 * 2**n for n in range(22)), *(2**n + 1 for n in range(24))]
     plans = [plan_of(function, blank(count, 96)) for count in rows]
     assert len({step.kernel.source for plan in plans for step in plan.kernels}) <= 12
 
 
 @pytest.mark.parametrize("name", ["batch norm", "column scan", "transpose"])
 def test_the_last_class_is_right_for_all_sizes(name, request, monkeypatch):
-    monkeypatch.setattr(planner, "allowance", lambda kernels: 1)
+    monkeypatch.setattr(planner, "allowances", lambda fusions: [1])
     function = FUNCTIONS[name]
     jitted, before = fuser.jit(renamed(function, request.node.name)), compile_count()
     for count in (64, 128, 3, 1031, 2):
         x = whole(count, 20, seed=count)
         np.testing.assert_allclose(jitted(x), function(x), rtol=1e-5, atol=1e-6)
     assert compile_count() - before == 2
+
+
+def test_the_last_class_keeps_narrow_indices_until_an_array_needs_wide_ones():
+    function = renamed(FUNCTIONS["four kernels"], "wide_indices")
+    plans = [plan_of(function, blank(count, 96)) for count in (100, 200, 2**25)]
+    assert ["i64(" in plan.kernels[-1].kernel.source for plan in plans] == [False, False, True]
 
 
 def test_a_shared_scan_never_has_more_pieces_than_a_piece_has_rows():
