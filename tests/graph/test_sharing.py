@@ -108,7 +108,7 @@ def test_a_relative_gets_the_same_kernel_whatever_came_before():
 
 
 def test_pinned_parameters_are_kept_and_others_say_that_they_are_shared():
-    jitted, origins = fuser.jit(renamed(lambda x: x.T + 1, "borrowing")), set()
+    jitted, origins = fuser.jit(renamed(lambda x: x.T + 1, "borrowing"), "emulator"), set()
     for count in (*range(2, 14), *range(40, 72), 256, 257):
         x = whole(count, 333, seed=count)
         np.testing.assert_array_equal(jitted(x), x.T + 1)

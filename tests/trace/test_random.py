@@ -72,7 +72,7 @@ def test_the_distributions(dtype):
     with seeded(0):
         flat, bell = uniform(200_000, dtype), normal(200_000, dtype, loc=1, scale=2)
     assert stats.kstest(flat, "uniform").pvalue > 0.01
-    assert stats.kstest(bell, "norm", (1, 2)).pvalue > 0.01
+    assert stats.kstest(bell, stats.norm(1, 2).cdf).pvalue > 0.01
     assert abs(np.corrcoef(flat[1:], flat[:-1])[0, 1]) < 0.01
 
 
