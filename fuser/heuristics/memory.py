@@ -36,13 +36,19 @@ class Memory:
         if distances.min() > _NEAR:
             return None
         owner, behind = self.winners[:, :2].T
-        lent = self.winners[np.argsort(distances[owner] + behind * _STEP, kind="stable")[:SHORTLIST]].astype(np.int64)
+        lent = self.winners[_least(distances[owner] + behind * _STEP, SHORTLIST)].astype(np.int64)
         lent = lent[distances[lent[:, 0]] <= _REACH]
         ways = subject.profile.adapted(subject.columns(lent[:, 5:]), *lent[:, 2:5].T)
         resized = np.stack([subject.table(way, len(lent)) for way in ways], axis=1)
         every = np.concatenate([subject.guesses, resized.reshape(-1, len(subject.fields))])
         rows = every.view(f"V{every.itemsize * every.shape[1]}").ravel().tolist()
         return np.frombuffer(b"".join(dict.fromkeys(rows)), np.int64).reshape(-1, every.shape[1])[:SHORTLIST]
+
+
+def _least(values: NDArray[np.floating], count: int) -> NDArray[np.intp]:
+    """The start of a stable argsort, without sorting the rest."""
+    near = np.flatnonzero(values <= np.partition(values, min(count, len(values)) - 1)[:count].max())
+    return near[values[near].argsort(kind="stable")[:count]]
 
 
 def place(subject: Subject) -> NDArray[np.float32]:
