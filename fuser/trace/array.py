@@ -257,6 +257,12 @@ class Scalar(Array):
             return dispatch.IMPLEMENTATIONS[operator.pow](base, self)
         return NDArrayOperatorsMixin.__rpow__(self, base)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """A NumPy scalar's `**` comes this way, and not to `__rpow__`."""
+        if (ufunc, method) == (np.power, "__call__") and issubclass(type(inputs[0]), np.generic) and not options:
+            return dispatch.IMPLEMENTATIONS[operator.pow](*inputs)
+        return super().__array_ufunc__(ufunc, method, *inputs, **options)
+
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(Scalar, f"__i{_name}__", getattr(Scalar, f"__{_name}__"))

@@ -47,6 +47,7 @@ class Bare:
         self._guards = guards
         self._spelled: set[str] = set()
         self._classes: set[type] = set()
+        self._outlined: set[type] = set()
         self._instances: dict[int, Any] = {}
         self._functions: list[FunctionType] = []
         self._loggers: list[Any] = []
@@ -86,11 +87,16 @@ class Bare:
             decimal = sys.modules["decimal"]
             self._guards.equal(lambda: _OF_DECIMALS(value if type(value) is decimal.Context else decimal.getcontext()))
 
+    def outline(self, cls: type) -> None:
+        """Notices a new attribute, which may be a special method or hide a base's."""
+        self._outlined.update(_bases(cls))
+
     def cls(self, cls: type) -> type:
         """Its methods run as they are, so the trace is kept only if those can read nothing that may change."""
         if cls in self._classes:
             return cls
         self._classes.add(cls)
+        self.outline(cls)
         for base in _bases(cls):
             self._keep(base.__name__, partial(_attributes, base))
             for name, member in list(vars(base).items()):
@@ -143,10 +149,8 @@ class Bare:
             waiting, done = list(self._instances.values())[done:], len(self._instances)
             for value in waiting:
                 self._watch_attributes(value)
-        for cls in self._classes:
-            bases = _bases(cls)
-            for base in bases if self._may_miss else bases[:-1]:  # an attribute may appear, or hide a base's
-                self._guards.equal(partial(len, vars(base)))
+        for base in self._outlined:
+            self._guards.equal(partial(len, vars(base)))
         for function in self._functions:
             if self._may_miss and not vars(function):
                 self._guards.watch(partial(getattr, function, "__dict__"), vars(function))

@@ -49,6 +49,7 @@ _PURE = {
 _FIXED = {"dataclasses", "decimal", "fractions", "fuser", "logging", "re", "typing"}
 """Libraries whose objects the function sees as they are."""
 _CACHED = type(functools.cache(len))
+_PYTHONS = dict(vars(builtins))
 
 
 class Capture:
@@ -273,8 +274,12 @@ class Capture:
 
         def read(name: str) -> Any:
             value = self.read(partial(real.get, name, MISSING), name)
-            if value is MISSING and name not in objects.BUILTINS:  # as `_`, which `gettext.install` adds
-                value = self.read(partial(vars(builtins).get, name, MISSING), name)
+            if value is MISSING:
+                builtin = partial(vars(builtins).get, name, MISSING)
+                if name in _PYTHONS and builtin() is _PYTHONS[name]:
+                    self.guards.watch(builtin, _PYTHONS[name])
+                else:  # patched, or added as `_` is by `gettext.install`
+                    value = self.read(builtin, name)
             seen[name] = objects.BUILTINS[name] if value is MISSING else value
             return seen[name]
 

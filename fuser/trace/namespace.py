@@ -16,7 +16,7 @@ from fuser.trace import dispatch
 from fuser.trace.elementwise import asarray
 from fuser.trace.functions.ufuncs import SPECIAL, special
 from fuser.trace.numbers import calculate, is_number, pin
-from fuser.trace.state import refusal
+from fuser.trace.state import CURRENT, refusal
 
 _ARRAY_MODULES = ("numpy", "cupy")
 
@@ -54,7 +54,7 @@ def _is_random(module: str) -> bool:
 
 
 class Namespace(ModuleType):
-    """A module whose members are replaced by their stand-ins."""
+    """A module whose members are replaced by their stand-ins. A trace watches those that it reads."""
 
     def __init__(self, module: ModuleType, extras: dict[str, Any] | None = None) -> None:
         super().__init__(module.__name__)
@@ -62,8 +62,11 @@ class Namespace(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__module, name)
-        vars(self)[name] = stand_in(value) if belongs_to_numpy(value) else value
-        return vars(self)[name]
+        if module_of(value).startswith(_ARRAY_MODULES) and not belongs_to_numpy(value):  # such as `np.s_`
+            return value
+        if (trace := CURRENT.get()) and name in vars(self.__module):
+            return trace.capture.read(partial(vars(self.__module).get, name, None), name)
+        return stand_in(value) if belongs_to_numpy(value) else value
 
 
 class _Random:
@@ -101,6 +104,8 @@ class _Ufunc:
     def _run(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         count = self.real.nin if method in ("__call__", "outer") else 1
         inputs = [asarray(x) if type(x) in (list, tuple) else x for x in args[:count]]
+        if self.real is np.power and inputs and issubclass(type(inputs[0]), np.generic):
+            inputs[0] = np.asarray(inputs[0])  # a scalar base tells `Scalar` that the user wrote `**`
         return dispatch.adopted(getattr(self.real, method)(*inputs, *args[count:], **kwargs))
 
 

@@ -140,15 +140,20 @@ def _method(stand_in: Proxy, name: str) -> Any:
     return capture.adopt(getattr(target, name))
 
 
+def _special_methods(cls: type) -> tuple[str, ...]:
+    defined = set().union(*map(vars, cls.__mro__)).intersection(_SPECIAL)
+    return tuple(
+        name for name in sorted(defined) if getattr(cls, name, None) not in (None, getattr(object, name, None))
+    )
+
+
 @lru_cache(maxsize=1024)
-def _proxy_class(cls: Any) -> type:
+def _proxy_class(cls: Any, own: tuple[str, ...]) -> type:
     """Python looks special methods up on the class, so it has those of the target's."""
 
     def forward(name: str) -> Any:
         return lambda self, /, *args, **kwargs: _method(self, name)(*args, **kwargs)
 
-    own = [name for name in _SPECIAL if getattr(cls, name, None) not in (None, getattr(object, name, None))]
-    own = [name for name in own if any(name in vars(base) for base in cls.__mro__)]
     members = {"__slots__": (), "__hash__": Proxy.__hash__, **{name: forward(name) for name in own}}
     if dataclasses.is_dataclass(cls):
         members["__dataclass_fields__"] = cls.__dataclass_fields__
@@ -161,7 +166,8 @@ def _proxy_class(cls: Any) -> type:
 
 def proxy(capture: Capture, target: Any, label: str) -> Proxy:
     cls: Any = type(target)
-    made: Proxy = object.__new__(ClassProxy if isinstance(target, type) else _proxy_class(cls))
+    capture.bare.outline(cls)
+    made: Proxy = object.__new__(ClassProxy if isinstance(target, type) else _proxy_class(cls, _special_methods(cls)))
     object.__setattr__(made, "parts", (capture, target, label))
     return made
 

@@ -107,6 +107,7 @@ def test_a_power_of_one_half_is_a_root_only_where_it_is_in_numpy(dtype):
         exponents = 0.5, number, np.float64(0.5), half[0], half[0, ...], half[:1], half, np.broadcast_to(half[0], 3)
         of_scalars = [x[place] ** y for place in range(3) for y in exponents[:5]]
         of_constants = [np.full(3, -np.inf, dtype) ** np.full(3, 0.5, dtype), (-np.inf) ** half[0]]
+        of_constants += [power(dtype(base), half[0]) for base in (-np.inf, -0.0) for power in (pow, np.power)]
         return [*(x**y for y in exponents), *(np.power(x, y) for y in exponents), *of_scalars, *of_constants]
 
     args = np.array([-np.inf, -0.0, 4], dtype), np.full(3, 0.5, dtype), 0.5

@@ -27,6 +27,10 @@ NOTICED = [
     ("o = dataclasses.make_dataclass('D', ['a'])(2)", "len(f'{o}')", "o.a = 333"),
     ("C.__repr__ = lambda self: 'x' * G", "len(str(c))", "G = 3"),
     ("C.__format__ = lambda self, spec: spec * G", "len(f'{c:x}')", "G = 3"),
+    ("", "2 + (c == 1)", "C.__eq__ = lambda self, other: True"),
+    ("", "2 + callable(c)", "C.__call__ = h"),
+    ("C.__add__ = lambda *_: 2\ndef m(o=c):\n o += 1\n return o", "m()", "C.__iadd__ = lambda *_: 3"),
+    ("class E(enum.Enum): A = 1", "2 + (E.A == 1)", "E.__eq__ = lambda self, other: True"),
     ("", "len(str(c))", "C.__str__ = lambda self: 'x'"),
     ("", "2 + bool(c)", "C.__len__ = lambda self: 0"),
     ("o = np.ones(2)", "len(str(o) + repr(o))", "o[0] = 0.25"),
@@ -95,6 +99,22 @@ def test_a_change_is_followed(setup, factor, change, x, traces, monkeypatch):
         assert not np.array_equal(module.f(x), before)
         np.testing.assert_array_equal(jitted(x), module.f(x), strict=True)
     assert len(traces) == (2 if (setup, factor, change) in NOTICED else 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "patched"),
+    [("numpy.cbrt", np.negative), ("numpy.cbrt", lambda x: x + 1), ("numpy.euler_gamma", 2.0), ("builtins.oct", str)],
+)
+def test_a_patch_of_numpy_or_of_a_builtin_is_followed(name, patched, x, monkeypatch):
+    def f(x):
+        return np.cbrt(x * 0 + 8) * np.euler_gamma * len(oct(1))
+
+    jitted, before = fuser.jit(f), f(x)
+    for _ in range(3):
+        np.testing.assert_array_equal(jitted(x), before)
+    monkeypatch.setattr(name, patched)
+    assert not np.array_equal(f(x), before)
+    np.testing.assert_array_equal(jitted(x), f(x))
 
 
 def test_a_builtin_that_was_added(x, monkeypatch):
