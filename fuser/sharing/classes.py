@@ -35,12 +35,15 @@ _LONG = 128
 
 def allowances(fusions: Sequence[Fusion]) -> list[int]:
     """The classes, with the last one, that each kernel of a call may have."""
-    each = _COMPILES // max(len(fusions), 1) - 2
-    if each != 1:  # Below 1, no sacrifice of speed would keep to the limit.
-        return [each if each > 1 else max(_COARSE)] * len(fusions)
+    count = len(fusions)
+    each = _COMPILES // max(count, 1) - 2
+    if each < 1:  # no sacrifice of speed would keep to the limit
+        return [max(_COARSE)] * count
+    if each > 1:
+        return [each] * count
     # A kernel that folds the extent needs a second class most, and an extent of 1 folds nothing.
-    folding = [n for n, f in enumerate(fusions) if f.across or not set(f.loops[:1]).isdisjoint(f.reduced)]
-    return [1 + (n in folding[: len(fusions) - 1]) for n in range(len(fusions))]
+    folding = [n for n, f in enumerate(fusions) if f.across or (f.loops and f.loops[0] in f.reduced)]
+    return [2 if n in folding[: count - 1] else 1 for n in range(count)]
 
 
 class Choice(NamedTuple):

@@ -48,7 +48,8 @@ _PURE = {
 """Libraries whose functions give results that depend on their arguments alone."""
 _FIXED = {"dataclasses", "decimal", "fractions", "fuser", "logging", "re", "typing"}
 """Libraries whose objects the function sees as they are."""
-_CACHED = type(functools.cache(len))
+CACHED = type(functools.cache(len))
+"""The class of functions under `functools.cache` or `lru_cache`."""
 _PYTHONS = dict(vars(builtins))
 
 
@@ -121,7 +122,7 @@ class Capture:
             return value  # made by the copy of another
         if cls is FunctionType and (not is_library(value.__globals__.get("__name__", "")) or _decorates(value)):
             return self._function(value)
-        if cls is _CACHED or (cls.__module__.startswith("fuser.") and hasattr(value, "__wrapped__")):
+        if cls is CACHED or (cls.__module__.startswith("fuser.") and hasattr(value, "__wrapped__")):
             return objects.proxy(self, value, name)  # cached and jitted functions can have attributes
         if lookup := _lookup(value):
             return lambda *args, **kwargs: self.read(
@@ -357,7 +358,7 @@ def _holds_objects(value: Any) -> bool:
 
 def _lookup(value: Any) -> Any:
     """If calling it gives what a cache or a registry holds, the function that each call can ask again."""
-    if type(value) is MethodWrapperType and type(value.__self__) is _CACHED and value.__name__ == "__call__":
+    if type(value) is MethodWrapperType and type(value.__self__) is CACHED and value.__name__ == "__call__":
         return value.__self__
     return value if type(value) is FunctionType and value.__qualname__ == "singledispatch.<locals>.dispatch" else None
 

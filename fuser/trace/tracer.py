@@ -73,16 +73,7 @@ def trace(
         CURRENT.reset(token)
     program = Program(name_of(function), tuple(outputs), updates, tuple(state.checks), tuple(state.scalars))
     scalars, sharing = tape_of(list(state.scalars.values())), arguments.sharing()
-    traced = Traced(
-        program,
-        state.answers,
-        scalars,
-        state.draws > 0,
-        rebuild,
-        capture.guards,
-        state.unguarded,
-        sharing,
-    )
+    traced = Traced(program, state.answers, scalars, state.draws > 0, rebuild, capture.guards, state.unguarded, sharing)
     return traced, arrays + capture.arrays
 
 

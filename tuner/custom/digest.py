@@ -3,7 +3,7 @@
 import dis
 import sysconfig
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 import fuser
+from fuser.trace.capture import CACHED
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), *fuser.__path__)
-_CACHED = type(cache(abs))
 
 
 def digest(*values: Any) -> str:
@@ -50,7 +50,7 @@ def _content(value: Any, seen: set[int], root: bool = False) -> Any:
             named = [_used(value.__globals__.get(name), attributes) for name in _names(value.__code__, "LOAD_GLOBAL")]
             cells = [_used(cell.cell_contents, attributes) for cell in value.__closure__ or ()]
             return inner((value.__code__, value.__defaults__, value.__kwdefaults__, cells, named))
-        case _ if type(value) is _CACHED:
+        case _ if type(value) is CACHED:
             return inner(value.__wrapped__, root=root)
     return type(value).__name__
 
